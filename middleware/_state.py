@@ -1,0 +1,52 @@
+"""What a thread remembers of its compactions. It is kept in the graph's checkpoint as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from ._errors import CompactionError
+from ._literals import Literal
+
+STATE_KEY = "pairctx"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class State:
+    boundaries: int = 0
+    step: int = 0
+    """The step of the latest boundary."""
+    summary: str = ""
+    """The compressor's text, whole, even where the view had room for less."""
+    literals: tuple[Literal, ...] = ()
+    """Best first, and more than the view had room for."""
+    block: str = ""
+    """What the view shows of both, after the first user message."""
+    span: str = ""
+    """The anchor of the last folded turn."""
+    kept: tuple[str, ...] = ()
+    """The anchors of the turns up to there that stay verbatim."""
+    carried: tuple[str, ...] = ()
+    """Digests of replies that were written for an earlier view."""
+    clips: Mapping[str, int] = field(default_factory=dict)
+    """For each clipped result's digest, the characters shown."""
+    embedded: str = ""
+    """The block that was written into the transcript, if that was ever replaced."""
+    removed_steps: int = 0
+
+    def after_replacing(self, removed_steps: int) -> "State":
+        """This state, for a transcript that has been replaced by its view."""
+        return replace(self, span="", kept=(), clips={}, embedded=self.block, removed_steps=removed_steps)
+
+    def dump(self) -> dict[str, Any]:
+        fields = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        return {"format": _FORMAT, **fields}
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> "State":
+        fields = dict(data)
+        if (found := fields.pop("format", None)) != _FORMAT:
+            raise CompactionError(f"the checkpoint has compaction state format {found}; this release reads {_FORMAT}")
+        fields["literals"] = [Literal(**literal) for literal in fields["literals"]]
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        return cls(**values)

@@ -1,0 +1,48 @@
+"""Compact at a number of tokens."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from ._signals import Decision, Signals, require_count
+
+
+@dataclass(frozen=True)
+class TokenBudget:
+    """`TokenBudget(n)` bounds the view without its system messages.
+
+    `TokenBudget(fraction=0.8)` bounds the whole request and its reply against the agent's window.
+    `window` and `overhead` (system prompt, tool schemas, reply) supply what an adapter cannot see.
+    """
+
+    tokens: int | None = None
+    _: KW_ONLY
+    fraction: float | None = None
+    window: int | None = None
+    overhead: int = 0
+
+    def __post_init__(self) -> None:
+        if (self.tokens is None) == (self.fraction is None):
+            raise ValueError("a token budget takes either tokens or fraction, and exactly one of them")
+        if self.fraction is None:
+            require_count("the budget's tokens", self.tokens)
+        elif not isinstance(self.fraction, int | float) or not 0 < self.fraction <= 1:
+            raise ValueError(f"the budget's fraction must be above 0 and at most 1, not {self.fraction!r}")
+        require_count("overhead", self.overhead, least=0)
+        if self.window is not None:
+            require_count("window", self.window)
+            if self.overhead >= self.window * (self.fraction or 1):
+                raise ValueError(f"an overhead of {self.overhead} leaves no room in a window of {self.window}")
+
+    @property
+    def needs_window(self) -> bool:
+        return self.fraction is not None and self.window is None
+
+    def __call__(self, signals: Signals, /) -> Decision:
+        window = self.window or signals.window
+        if self.tokens:
+            budget = self.tokens
+        elif window and self.fraction:
+            budget = signals.room(window * self.fraction, self.overhead)
+        else:
+            raise ValueError("the agent's window is unknown: pass TokenBudget(fraction=..., window=...)")
+        capacity = signals.room(window, self.overhead) if window else None
+        return Decision(signals.tokens > budget, "budget", budget, capacity)

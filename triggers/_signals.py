@@ -1,0 +1,72 @@
+"""What a trigger is told, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signals:
+    """What is known before a call of the agent's model."""
+
+    tokens: int
+    """The view without its system messages."""
+    system_tokens: int = 0
+    """The system messages in the view."""
+    request_tokens: int = 0
+    """The whole request as far as it can be seen, corrected by the provider's reported usage."""
+    reply_tokens: int = 0
+    """The agent's output limit, where it is known."""
+    window: int | None = None
+    """The agent's context window, where it is known."""
+    messages: int = 0
+    """Messages in the view, without system messages."""
+    steps: int = 0
+    """Replies of the agent's model in this thread."""
+    steps_since_boundary: int = 0
+    boundaries: int = 0
+
+    def room(self, size: float, overhead: int = 0) -> int:
+        """How large `tokens` may be if the whole request and its reply are to fit in `size`."""
+        # Some clients default to an output limit of most of the window, which no reply uses.
+        reply = min(self.reply_tokens, int(size) // 4)
+        seen = (self.request_tokens or self.tokens + self.system_tokens) - self.tokens + reply
+        return max(1, int(size) - (max(seen, self.system_tokens + overhead) if overhead else seen))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A trigger's answer, for when a bare bool says too little."""
+
+    compact: bool
+    reason: str = "trigger"
+    budget: int | None = None
+    """The size, in `Signals.tokens`, that the view should stay within."""
+    capacity: int | None = None
+    """The size, in `Signals.tokens`, beyond which the request would not fit the agent's window."""
+    score: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.compact
+
+
+class Trigger(Protocol):
+    """Decides whether to compact now. A plain function that returns a bool is one."""
+
+    def __call__(self, signals: Signals, /) -> Decision | bool: ...
+
+
+def decide(trigger: Trigger, signals: Signals) -> Decision:
+    answer = trigger(signals)
+    if isinstance(answer, Decision):
+        return answer
+    return Decision(bool(answer), reason=getattr(trigger, "__name__", type(trigger).__name__))
+
+
+def needs_window(trigger: Trigger) -> bool:
+    """Whether the trigger can only decide where the adapter sees the agent's window."""
+    return bool(getattr(trigger, "needs_window", False))
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
