@@ -1,0 +1,124 @@
+"""Run the engine over recorded conversations, with no agent model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from pairctx.middleware import Compactor
+from pairctx.middleware._content import calls_of, full_text, leaves
+from pairctx.middleware._effects import run
+from pairctx.middleware._frame import Frame
+from pairctx.middleware._step import Boundary, Request, Step
+from pairctx.middleware._turns import entries_of
+
+from ._conversations import Conversation
+
+
+@dataclass(frozen=True)
+class SimulatedBoundary:
+    conversation: str
+    step: int
+    tokens_before: int
+    tokens_after: int
+    fallback: str | None
+    before: list[BaseMessage]
+    after: list[BaseMessage]
+
+
+@dataclass
+class Simulation:
+    """Token figures are for the view without its system messages, as the budget is."""
+
+    conversations: int = 0
+    requests: int = 0
+    peak_tokens: int = 0
+    peak_tokens_uncompacted: int = 0
+    total_tokens: int = 0
+    total_tokens_uncompacted: int = 0
+    over_budget: int = 0
+    over_budget_uncompacted: int = 0
+    needed_ids: int = 0
+    needed_ids_in_view: int = 0
+    compressor_calls: int = 0
+    compressor_tokens: int = 0
+    boundaries: list[SimulatedBoundary] = field(default_factory=list)
+
+    @property
+    def needed_id_recall(self) -> float | None:
+        return self.needed_ids_in_view / self.needed_ids if self.needed_ids else None
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            **{item.name: getattr(self, item.name) for item in fields(self)},
+            "boundaries": len(self.boundaries),
+            "fallbacks": sum(boundary.fallback is not None for boundary in self.boundaries),
+            "needed_id_recall": self.needed_id_recall,
+        }
+
+
+def simulate(conversations: Iterable[Conversation], compactor: Compactor) -> Simulation:
+    """Ask the compactor for a view before each recorded reply. The replies stay as they were recorded."""
+    result = Simulation()
+    for conversation in conversations:
+        result.conversations += 1
+        for at, step in _steps(conversation, compactor):
+            _add_request(result, step, conversation.messages[:at], conversation.messages[at])
+            if step.boundary:
+                _add_boundary(result, step.boundary, conversation.id)
+    return result
+
+
+def needed_ids(history: Iterable[BaseMessage], reply: BaseMessage) -> list[str]:
+    """The reply's id-like arguments that it can only have had from the history."""
+    values = [value for call in calls_of(reply) for _, value in leaves(call["args"]) if isinstance(value, str)]
+    ids = [value for value in values if len(value) >= 5 and " " not in value and any(map(str.isdigit, value))]
+    earlier = "\n".join(map(full_text, history)) if ids else ""
+    return [value for value in ids if value in earlier]
+
+
+def _steps(conversation: Conversation, compactor: Compactor) -> Iterator[tuple[int, Step]]:
+    saved, frame = None, Frame(tools=conversation.tools)
+    run_id = uuid4().hex  # two conversations with one id must not share a summary
+    for at, message in enumerate(conversation.messages):
+        if isinstance(message, AIMessage) and at:
+            request = Request(conversation.messages[:at], saved, frame, conversation.id, scope=run_id)
+            step = run(compactor._runner.engine.step(request, compactor._runner.policy))
+            saved = step.view.state.dump() if step.changed else saved
+            yield at, step
+
+
+def _add_request(result: Simulation, step: Step, history: Iterable[BaseMessage], reply: BaseMessage) -> None:
+    view, budget = step.view, step.decision.budget
+    whole = view.layout.counter.entries(entry for entry in entries_of(view.turns) if entry.role != "system")
+    result.requests += 1
+    result.peak_tokens = max(result.peak_tokens, view.tokens)
+    result.peak_tokens_uncompacted = max(result.peak_tokens_uncompacted, whole)
+    result.total_tokens += view.tokens
+    result.total_tokens_uncompacted += whole
+    if budget:
+        result.over_budget += view.tokens > budget
+        result.over_budget_uncompacted += whole > budget
+    if whole > budget if budget else view.state.boundaries:
+        ids = needed_ids(history, reply)
+        result.needed_ids += len(ids)
+        result.needed_ids_in_view += sum(value in view.text for value in ids)
+
+
+def _add_boundary(result: Simulation, boundary: Boundary, conversation: str) -> None:
+    before, after, usage = boundary.before, boundary.after, boundary.usage
+    result.compressor_calls += usage.calls
+    result.compressor_tokens += usage.input_tokens + usage.output_tokens
+    result.boundaries.append(
+        SimulatedBoundary(
+            conversation,
+            before.steps,
+            before.tokens,
+            after.tokens,
+            boundary.fallback,
+            before.messages,
+            after.messages,
+        )
+    )
