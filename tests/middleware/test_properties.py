@@ -1,0 +1,84 @@
+"""Generated threads: any mix of turns, sizes, edits and failures."""
+
+from itertools import count
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage
+
+from support import ADAPTERS, THREAD, Agent, Model, assert_valid, call, size, summary, text, words
+
+SIZES = st.one_of(st.integers(0, 80), st.integers(0, 900))
+KINDS = st.sampled_from(["user", "tools", "tools", "parallel", "system", "stray", "dangling", "pinned"])
+CHANGES = st.sampled_from([None] * 6 + ["edit", "delete", "model fails"])
+SUMMARIES = st.sampled_from([summary(), summary(words(200)), "", "No.", summary(words(2_000)), ConnectionError()])
+STEPS = st.tuples(st.lists(st.tuples(KINDS, SIZES), min_size=1, max_size=5), CHANGES, st.integers(0, 99), SUMMARIES)
+
+
+def messages_of(kind, tokens, n):
+    content = f"REF-{n}-X {words(tokens)}"
+    if kind in ("user", "pinned"):
+        return [AIMessage(f"question {n}"), HumanMessage(content, additional_kwargs={"pinned": kind == "pinned"})]
+    if kind in ("tools", "parallel"):
+        ids = ["reused", "other"][: 1 + (kind == "parallel")]
+        calls = [{"name": "f", "args": {}, "id": id} for id in ids]
+        return [AIMessage("", tool_calls=calls), *(ToolMessage(content, tool_call_id=id) for id in ids)]
+    return [
+        {"system": SystemMessage(content), "stray": ToolMessage(content, tool_call_id="x"), "dangling": call()}[kind]
+    ]
+
+
+def must_stay(transcript):
+    """The standing messages, and the newest turn."""
+    users = [m for m in transcript if m.type == "human" and "omitted here" not in m.content]
+    standing = {m.id: m for m in [*users[:1], *users[-1:], *(m for m in users if m.additional_kwargs.get("pinned"))]}
+    start = max((at for at, m in enumerate(transcript) if m.type in ("human", "ai")), default=0)
+    originals = [m.model_copy(update={"content": m.content.partition("\n\n<earlier")[0]}) for m in standing.values()]
+    return originals, [m for m in transcript[start:] if m.id not in standing]
+
+
+def doubled_roles(messages):
+    roles = [m.type for m in messages if m.type != "system"]
+    pairs = zip(["ai", *roles], roles, strict=False)
+    return sum(role != "tool" and (last == "ai") == (role == "ai") for last, role in pairs)
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(budget=st.integers(300, 1_500), script=st.lists(STEPS, min_size=2, max_size=10))
+def test_the_view_is_valid_within_budget_and_append_only(adapter, budget, script):
+    agent, numbers, previous = Agent(adapter, budget, summariser=Model()), count(), []
+    agent.send(HumanMessage("The task."))
+    for turns, change, target, agent.summariser.default in script:
+        new = [message for kind, tokens in turns for message in messages_of(kind, tokens, next(numbers))]
+        old, gone, boundaries = agent.transcript[1:], None, len(agent.boundaries)
+        if change in ("edit", "delete") and old and adapter != "node":
+            victim = old[target % len(old)]
+            gone = victim.content.split(" ")[0] if victim.type == "human" else None
+            new.insert(
+                0, RemoveMessage(victim.id) if change == "delete" else victim.model_copy(update={"content": "x"})
+            )
+            previous = []
+        if change == "model fails":
+            agent.model.script = [ConnectionError()]
+            with pytest.raises(ConnectionError):
+                agent.send(*new)
+            agent.app.invoke(None, THREAD)
+        else:
+            agent.send(*new)
+
+        view, transcript = agent.model.requests[-1], agent.transcript[:-1]
+        standing, newest = must_stay(transcript)
+        assert_valid(view, alternating=False)
+        assert doubled_roles(view) <= doubled_roles(transcript) + sum(m.type == "tool" for m in transcript)
+        assert all(message.content in text(view) for message in standing)
+        assert not gone or not gone.startswith("REF") or gone not in text(view)
+        ours = 100 + 12 * len(standing)  # the quotation, the lines between turns, a made-up result
+        if size(standing) + ours <= budget * 0.75 and size(standing + newest) + ours <= budget:
+            assert size(view) <= budget
+        if len(agent.boundaries) == boundaries:
+            spoken = [m for m in previous if "Continue.)" not in m.content or m is not previous[-1]]
+            assert text(view).startswith(text(spoken))
+        previous = view
+    assert all(event.get("stage", "compressor") == "compressor" for event in agent.events)

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+from langchain_core.load import dumpd
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages, messages_to_dict
+
+from support import TASK, call, pairctx, steps, summary, tool_turn
+
+MESSAGES = [
+    HumanMessage(TASK),
+    *tool_turn('{"order_id": "ORD-55121"}'),
+    *steps(12),
+    call("cancel", order_id="ORD-55121", reason="NEVER-SEEN-1"),
+]
+
+
+def anthropic(message):
+    if message.type == "tool":
+        return {
+            "role": "user",
+            "content": [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.content}],
+        }
+    uses = [
+        {"type": "tool_use", "id": c["id"], "name": c["name"], "input": c["args"]}
+        for c in getattr(message, "tool_calls", [])
+    ]
+    return {"role": "assistant", "content": uses} if uses else {"role": "user", "content": message.content}
+
+
+OPENAI = convert_to_openai_messages(MESSAGES)
+FILES = {
+    "JSON Lines": json.dumps({"id": "a", "messages": OPENAI}) + "\n",
+    "a list of messages": json.dumps(OPENAI, indent=2),
+    "a list of conversations": json.dumps([{"messages": OPENAI}]),
+    "a message a line": "\n".join(map(json.dumps, OPENAI)),
+    "as Windows saves it": "\ufeff\r\n" + json.dumps({"Messages": OPENAI}, indent=1).replace("\n", "\r\n") + "\r\n\r\n",
+    "other letter case": json.dumps([{**message, "role": message["role"].title()} for message in OPENAI]),
+    "Anthropic": json.dumps({"system": "Rules.", "messages": list(map(anthropic, MESSAGES))}),
+    "messages_to_dict": json.dumps(messages_to_dict(MESSAGES)),
+    "model_dump": json.dumps([message.model_dump() for message in MESSAGES]),
+    "dumpd": json.dumps(dumpd(MESSAGES)),
+}
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    def run(content, *options, budget=800, **keywords):
+        (tmp_path / "chats.json").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return pairctx("simulate", tmp_path / "chats.json", "--budget", budget, *options, **keywords)
+
+    return run
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_every_form_gives_the_same_result(simulate, form):
+    figures = json.loads(simulate(FILES[form], "--json").stdout)
+    assert (figures["conversations"], figures["requests"], figures["over_budget"]) == (1, 14, 0)
+    assert (figures["needed_ids"], figures["needed_id_recall"]) == (1, 1)
+    assert figures["boundaries"] >= 1 and figures["peak_tokens"] <= 800 < figures["peak_tokens_uncompacted"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no conversation"),
+        (FILES["JSON Lines"] + "\n{oops", "line 3, column 2: not JSON"),
+        (FILES["JSON Lines"] + '{"turns": []}', "line 2: expected a list of messages"),
+        (
+            '[{"messages": [{"role": "robot", "content": "x"}]}]',
+            "conversation 1: message 1 cannot be read: Unexpected message type",
+        ),
+        ('{"messages": [{"role": "tool", "content": "x"}]}', "lacks 'tool_call_id'"),
+        ('{"messages": [7]}', 'no "role"'),
+        (FILES["JSON Lines"].encode("utf-16"), "UTF-8"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_file_names_the_place_and_the_cause(simulate, content, cause):
+    assert cause in simulate(content, fails=True).stderr
+
+
+def test_a_budget_of_zero_is_refused(simulate):
+    assert "at least 1" in simulate(FILES["JSON Lines"], budget=0, fails=True).stderr
+
+
+def test_a_boundary_is_shown_as_plain_text(simulate):
+    messages = convert_to_openai_messages([HumanMessage("[bold]hi[/bold] \x1b[2J"), *MESSAGES[1:], AIMessage("bye")])
+    before, after = simulate(json.dumps(messages), "--show", 1).stdout.split("=== After")
+    assert "[bold]hi[/bold] \\x1b[2J" in before and "<step 0>" in before
+    assert "order_id: ORD-55121" in after and "<step 0>" not in after
+    assert "no boundary 99" in simulate(json.dumps(messages), "--show", 99, fails=True).stderr
+
+
+def test_a_model_is_named_by_its_provider(simulate, provider):
+    provider.reply = lambda body: summary()
+    figures = json.loads(
+        simulate(FILES["JSON Lines"], "--model", "openai:m", "--json", env=provider.environment).stdout
+    )
+    assert figures["compressor_calls"] == figures["boundaries"] == len(provider.bodies) > 0
+    assert figures["fallbacks"] == 0 < figures["compressor_tokens"]
+
+
+def test_real_conversations(airline):
+    figures = json.loads(pairctx("simulate", airline, "--budget", 2_048, "--json").stdout)
+    assert figures["conversations"] == 100 and figures["needed_id_recall"] >= 0.99

@@ -1,0 +1,53 @@
+"""The Python in each page runs, top to bottom, and so does each example."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from langchain_core.tools import tool
+
+from support import ROOT, Model, plain_graph, summary
+
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if "```python" in page.read_text()
+]
+
+
+@tool
+def search(query: str) -> str:
+    """Search."""
+    return "nothing"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch, provider):
+    monkeypatch.chdir(tmp_path)
+    for name, value in provider.environment.items():
+        monkeypatch.setenv(name, value)
+    # What the pages take the reader to have already.
+    model = Model(default=summary())
+    names = {"model": model, "tools": [search], "app": plain_graph(model).compile()}
+    for language, file, code in re.findall(r"```(\w+)(?: title=\"(.+?)\")?\n(.*?)```", page.read_text(), re.DOTALL):
+        if file:
+            (tmp_path / file).write_text(code)
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), names)
+
+
+def run_example(name, *arguments, env=None):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    done = subprocess.run(command, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("name", ["quickstart.py", *(path.name for path in sorted(ROOT.glob("examples/with_*.py")))])
+def test_an_example_ships_every_order(name):
+    assert re.search(r"Shipped (\d+) of \1 orders", run_example(name))
+
+
+def test_the_example_takes_a_real_client(provider):
+    assert "Shipped 0 of" in run_example("quickstart.py", "--model", "openai:m", env=provider.environment)
+    assert [tool["function"]["name"] for tool in provider.bodies[0]["tools"]] == ["open_account", "next_order", "ship"]
