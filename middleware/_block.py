@@ -58,7 +58,7 @@ def _write_block(summary: str, literals: Sequence[Literal], plan: Plan) -> str:
         return chosen + candidates[:most]
 
     # Bare figures are many and seldom needed, so they take no room that would bring the next boundary nearer.
-    spare = min(share // 2, plan.budget // 2 - plan.view.tokens - size(summary))
+    spare = min(share // 2, plan.budget // 3 - plan.view.tokens - size(summary))
     chosen = fitting([x for x in wanted if not is_bare_figure(x)], share, [])
     chosen = fitting([x for x in wanted if is_bare_figure(x)], spare, chosen)
     return frame_block("\n\n".join(filter(None, [summary, render(chosen)])))
