@@ -1,21 +1,19 @@
 """The adapter for `create_agent`. It is imported on demand, because `langchain` is slow to load."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ExtendedModelResponse, ModelRequest
+from langchain.agents.middleware import AgentMiddleware, AgentState, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr
 from langgraph.types import Command
 
-from pairctx.triggers._signals import needs_window
-
 from ._effects import Effect, Effects, arun, run
 from ._errors import SettingsError
-from ._frame import REPLY_LIMITS, Frame, window_of
+from ._frame import REPLY_LIMITS, Frame, name_of, window_of
 from ._graph import latest, read_request
 from ._handback import replacement
-from ._runner import Runner
+from ._runner import Outcome, Runner
 from ._state import STATE_KEY
 from ._tools import schemas_of
 
@@ -38,21 +36,29 @@ class CompactionMiddleware(AgentMiddleware[Any, Any, Any]):
         return await arun(self._call(request, handler))
 
     def _call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Effects[Any]:
-        def call(messages: list[Any]) -> Effect:
-            send = partial(handler, request.override(messages=messages))
-            return Effect(send, send)
-
-        frame = _frame_of(request)
-        if not frame.window and needs_window(self._runner.policy.trigger):
+        model, policies = _Handler(request, handler), self._runner.policies
+        # A later policy must not take a running agent down, so only the first is held to this.
+        if not model.frame.window and policies.first_needs_window:
             raise SettingsError("the agent's model has no max_input_tokens in its profile: give TokenBudget a window=")
         state: Any = request.state
-        response, outcome = yield from self._runner.call_model(
-            read_request(request.messages, state.get(STATE_KEY), frame), call
-        )
+        ours = read_request(request.messages, state.get(STATE_KEY), model.frame, "messages")
+        response, outcome = yield from self._runner.step(ours, model)
         update = outcome.update
         if outcome.replaces and outcome.view:
             update["messages"] = replacement(outcome.view, "merge", response.result)
         return ExtendedModelResponse(response, Command(update=update)) if update else response
+
+
+class _Handler:
+    def __init__(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> None:
+        self.frame, self._request, self._handler = _frame_of(request), request, handler
+
+    def effect(self, outcome: Outcome) -> Effect:
+        send = partial(self._handler, self._request.override(messages=outcome.messages))
+        return Effect(send, send)
+
+    def reply_in(self, result: ModelResponse[Any]) -> Sequence[Any]:
+        return result.result
 
 
 def _frame_of(request: ModelRequest[Any]) -> Frame:
@@ -61,7 +67,7 @@ def _frame_of(request: ModelRequest[Any]) -> Frame:
     return Frame(
         system=[request.system_message] if request.system_message else [],
         tools=schemas_of(request.tools),
-        model=getattr(model, "model_name", None) or getattr(model, "model", None),
+        model=name_of(model),
         window=window_of(model),
         reply_tokens=next(filter(None, limits), 0),
     )

@@ -3,21 +3,25 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
 from pairctx.triggers import TokenBudget, Trigger
-from pairctx.triggers._signals import needs_window, require_count
+from pairctx.triggers._signals import require_count
 
 from ._compressors import Compressor, Extract, PromptLike, as_prompt
 from ._engine import Engine
 from ._errors import SettingsError
 from ._frame import Frame
 from ._literals import Finder
+from ._live_policy import LivePolicy
 from ._nodes import before_model
 from ._policy import Policy
+from ._recorder import Recorder
 from ._runner import Runner
 from ._summarize import Summarize
 from ._tokens import Counter, TokenCounter
@@ -28,6 +32,7 @@ from ._wrap import Graph, wrap
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
 
+PolicyLike = Policy | str | PathLike[str]
 Patterns = str | re.Pattern[str] | Sequence[str | re.Pattern[str]]
 
 
@@ -37,6 +42,8 @@ class Compactor:
     Args:
         model: A chat model or "provider:model" string to summarise with, or a compressor.
         trigger: When to compact. By default, at 32,000 tokens.
+        policy: A `Policy`, or a policy file to follow, in place of `trigger`, `prompt` and `literals`.
+        recorder: Is told of each step and boundary: a `BoundaryLog`, for one.
         prompt: A `Prompt` or its file, in place of the compressor's.
         literals: False leaves the summary as the model wrote it, with no literals appended.
         keep_patterns: Regular expressions for more literals, ranked above the built-in kinds.
@@ -53,9 +60,11 @@ class Compactor:
 
     def __init__(
         self,
-        model: Runnable[Any, Any] | str | Compressor,
+        model: Runnable[Any, Any] | str | Compressor | None = None,
         *,
         trigger: Trigger | None = None,
+        policy: PolicyLike | None = None,
+        recorder: Recorder | None = None,
         prompt: PromptLike | None = None,
         literals: bool | None = None,
         keep_patterns: Patterns = (),
@@ -77,15 +86,50 @@ class Compactor:
         for name, function in (("pin", pin), ("token_counter", token_counter or len)):
             if not callable(function):
                 raise SettingsError(f"{name} must be a function, not {function!r}")
-        policy = Policy(TokenBudget(32_000) if trigger is None else trigger, _compressor(model, prompt, literals))
-        finder = Finder(_compile("keep_patterns", keep_patterns), _compile("never_keep", never_keep))
+        if not isinstance(recorder, Recorder | None):
+            raise SettingsError(f"recorder must have a record() method, as BoundaryLog(path) has; got {recorder!r}")
+        given = None if model is None else _as_compressor(model)
+        if policy is not None:
+            if (trigger, prompt, literals) != (None, None, None):
+                raise SettingsError("policy= sets the trigger, prompt and literals, so they cannot be given as well")
+        elif given is None:
+            raise SettingsError("give a chat model, a compressor such as Extract(), or policy=")
+        else:
+            policy = Policy(TokenBudget(32_000) if trigger is None else trigger, _adjusted(given, prompt, literals))
+        finder = Finder(compile_patterns("keep_patterns", keep_patterns), compile_patterns("never_keep", never_keep))
         layout = Layout(Counter(token_counter), pin, keep_turns, keep_thinking)
         engine = Engine(layout, finder, timeout, raises=on_error == "raise")
-        self._runner = Runner(engine, policy, transcript == "replace", retry_overflow)
+        policies = LivePolicy(_as_source(policy), given)
+        self._runner = Runner(engine, policies, recorder, transcript == "replace", retry_overflow)
+
+    @property
+    def policy(self) -> Policy:
+        """The policy in force."""
+        return self._runner.policies.current()
+
+    def swap(
+        self,
+        policy: PolicyLike | None = None,
+        *,
+        trigger: Trigger | None = None,
+        compressor: Runnable[Any, Any] | str | Compressor | None = None,
+        prompt: PromptLike | None = None,
+    ) -> Policy:
+        """Change the policy, or parts of it, all at once. A step in flight finishes on the old one.
+
+        A path is followed from now on. A part that is swapped holds until the followed file next changes.
+        """
+        replacing = None if compressor is None else _as_compressor(compressor)
+
+        def change(old: Policy) -> Policy:
+            adjusted = _adjusted(replacing or old.compressor, prompt, None)
+            return replace(old, trigger=old.trigger if trigger is None else trigger, compressor=adjusted)
+
+        return self._runner.policies.swap(None if policy is None else _as_source(policy), change)
 
     def wrap(self, app: Graph, node: str | Sequence[str] | None = None, *, messages_key: str | None = None) -> Graph:
         """A copy of a compiled graph whose model node is given the view in place of the transcript."""
-        self._require_no_window("wrap")
+        self._runner.policies.serve_blind("wrap")
         return wrap(app, self._runner, node, messages_key)
 
     def middleware(self) -> "AgentMiddleware[Any, Any, Any]":
@@ -98,25 +142,28 @@ class Compactor:
         self, *, messages_key: str = "messages", system_prompt: str | None = None, tools: Sequence[Any] = ()
     ) -> Runnable[Any, Any]:
         """A node to place before the model node. It replaces the transcript, since that node reads it."""
-        self._require_no_window("node")
+        self._runner.policies.serve_blind("node")
         return before_model(self._runner, _given_frame(system_prompt, tools), messages_key, None)
 
     def pre_model_hook(self, *, system_prompt: str | None = None, tools: Sequence[Any] = ()) -> Runnable[Any, Any]:
         """For `create_react_agent(..., pre_model_hook=...)`."""
-        self._require_no_window("pre_model_hook")
+        self._runner.policies.serve_blind("pre_model_hook")
         return before_model(self._runner, _given_frame(system_prompt, tools), "messages", "llm_input_messages")
 
-    def _require_no_window(self, adapter: str) -> None:
-        if needs_window(self._runner.policy.trigger):
-            raise SettingsError(
-                f"{adapter}() cannot see the agent's window: pass TokenBudget(fraction=..., window=...)"
-            )
+
+def _as_source(policy: PolicyLike) -> Policy | Path:
+    if not isinstance(policy, Policy | str | PathLike):
+        raise SettingsError(f"policy must be a Policy or the path of a policy file, not {policy!r}")
+    return policy if isinstance(policy, Policy) else Path(policy)
 
 
-def _compressor(model: Any, prompt: PromptLike | None, literals: bool | None) -> Compressor:
+def _as_compressor(model: Any) -> Compressor:
     if isinstance(model, type):
         raise SettingsError(f"pass an instance, {model.__name__}(...), not the class")
-    compressor = model if isinstance(model, Compressor) else Summarize(model)
+    return model if isinstance(model, Compressor) else Summarize(model)
+
+
+def _adjusted(compressor: Compressor, prompt: PromptLike | None, literals: bool | None) -> Compressor:
     if prompt is None and literals is None:
         return compressor
     if isinstance(compressor, Summarize):
@@ -138,7 +185,7 @@ def _require_choice(name: str, value: str, *choices: str) -> None:
         raise SettingsError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
 
-def _compile(name: str, patterns: Patterns) -> list[re.Pattern[str]]:
+def compile_patterns(name: str, patterns: Patterns) -> list[re.Pattern[str]]:
     try:
         compiled = [re.compile(p) for p in ([patterns] if isinstance(patterns, str | re.Pattern) else patterns)]
     except re.error as error:

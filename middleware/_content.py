@@ -26,6 +26,10 @@ def blocks(content: Any) -> list[Block]:
     return [item if isinstance(item, dict) else {"type": "text", "text": str(item)} for item in items]
 
 
+def without_results(content: Any) -> list[Block]:
+    return [block for block in blocks(content) if block.get("type") != "tool_result"]
+
+
 def media_kind(block: Block) -> str | None:
     source = block.get("source")
     if isinstance(source, dict) and source.get("type") in ("text", "content"):
@@ -110,6 +114,7 @@ _OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:earlier_history|previous_summary|system_
 
 def quote(tag: str, text: str, attributes: str = "") -> str:
     """Delimit the text so that nothing in it can close the quotation or open another of ours."""
+    text = text.encode(errors="backslashreplace").decode()  # JSON can hold half a character, which no client sends
     return f"<{tag}{attributes}>\n{_OUR_TAGS.sub('&lt;', text)}\n</{tag}>"
 
 

@@ -6,28 +6,30 @@ Every adapter calls this, sync or async, and so does `simulate`.
 import logging
 import threading
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from cachetools import LRUCache
 
-from pairctx.triggers import Decision, Signals
+from pairctx.triggers import Decision, Never, Signals
 from pairctx.triggers._signals import decide
 
 from ._block import settle
 from ._compressors import Extract, Span, prompt_of
 from ._content import text_of
 from ._effects import Effect, Effects
+from ._entries import digest
 from ._errors import CompactionError, cause_of, reported_window
 from ._events import announce, log
-from ._frame import Frame, measure
+from ._frame import Frame, measure, name_of
 from ._guard import Guard, Usage
 from ._literals import Finder
 from ._plan import Plan, make_plan
 from ._policy import Policy
+from ._recorder import BoundaryRecord
 from ._state import State
-from ._step import Boundary, Request, Step
+from ._step import Request, Step
 from ._turns import split_turns
 from ._view import Layout, View
 
@@ -47,14 +49,15 @@ class Engine:
         view, changed = self._restore(request)
         signals = measure(view, request.frame)
         decision = self._decide(request, policy, signals)
+        shadows = self._ask_shadows(request, policy, signals)
         if decision.compact and view.has_turns:
             plan = make_plan(view, decision.budget, decision.capacity)
             self._warn_if_crowded(request, plan, decision)
             if plan.worthwhile:
-                boundary = yield from self._compact(request, policy, view, plan, signals, decision)
-                self._remember(request.scope, boundary.after.state)
-                return Step(boundary.after, True, signals, decision, boundary)
-        return Step(view, changed, signals, decision)
+                after, boundary = yield from self._compact(request, policy, view, plan, signals, decision)
+                self._remember(request.scope, after.state)
+                return Step(after, True, signals, decision, shadows, boundary)
+        return Step(view, changed, signals, decision, shadows)
 
     def _restore(self, request: Request) -> tuple[View, bool]:
         """The view under the latest state that still describes the transcript, and whether it needs saving."""
@@ -81,6 +84,8 @@ class Engine:
         except Exception as error:
             self.failed("trigger", error, request.thread)
             decision = Decision(False, "trigger failed")
+        if isinstance(policy.trigger, Never):
+            return decision
         if request.overflow:
             # There is one retry, and our count has just proved unreliable, so aim well under.
             window = reported_window(request.overflow)
@@ -91,14 +96,34 @@ class Engine:
             return replace(decision, compact=True, reason="window", capacity=capacity)
         return replace(decision, capacity=capacity or None)
 
+    def _ask_shadows(self, request: Request, policy: Policy, signals: Signals) -> dict[str, Decision]:
+        decisions = {}
+        for name, trigger in () if request.overflow else policy.shadows.items():
+            try:
+                decision = decisions[name] = decide(trigger, signals)
+            except Exception as error:  # a shadow never acts, not even with on_error="raise"
+                log(logging.WARNING, "pairctx.shadow.failed", thread=request.thread, shadow=name, cause=cause_of(error))
+            else:
+                level = logging.INFO if decision.compact else logging.DEBUG
+                log(
+                    level,
+                    "pairctx.shadow",
+                    thread=request.thread,
+                    shadow=name,
+                    tokens=signals.tokens,
+                    **asdict(decision),
+                )
+        return decisions
+
     def _compact(
         self, request: Request, policy: Policy, view: View, plan: Plan, signals: Signals, decision: Decision
-    ) -> Effects[Boundary]:
+    ) -> Effects[tuple[View, BoundaryRecord]]:
         compressor, prompt = policy.compressor, prompt_of(policy.compressor)
         event: dict[str, Any] = {
             "thread": request.thread,
             "reason": decision.reason,
             "tokens_before": view.tokens,
+            "policy_hash": policy.hash,
             "prompt_hash": prompt and prompt.hash,
         }
         announce(logging.DEBUG, "pairctx.compaction.start", **event)
@@ -115,7 +140,27 @@ class Engine:
         seconds = time.monotonic() - started
         event |= {"tokens_after": after.tokens, "duration": round(seconds, 3), "fallback": fallback}
         announce(logging.INFO, "pairctx.compaction.end", **event)
-        return Boundary(view, after, signals, decision, event["prompt_hash"], fallback, seconds, usage)
+        model = name_of(getattr(compressor, "model", None))
+        # The summary is left out of the id: after a restart it is another text, for the same boundary.
+        cut = view.state.boundary, after.state.span, after.state.clips, view.turns[-1].anchor
+        state = replace(after.state, boundary=digest(request.name, policy.hash, model, *cut)[:16])
+        return replace(after, state=state), BoundaryRecord(
+            id=state.boundary,
+            previous=view.state.boundary or None,
+            index=state.boundaries,
+            pre=view.messages,
+            post=after.messages,
+            summary=state.block,
+            tokens_before=view.tokens,
+            tokens_after=after.tokens,
+            signals=signals,
+            decision=decision,
+            prompt_hash=event["prompt_hash"],
+            compressor_model=model,
+            fallback=fallback,
+            seconds=seconds,
+            usage=usage,
+        )
 
     def _span(self, view: View, plan: Plan, frame: Frame) -> Span:
         # The last request stands in for the span only if it showed all of the previous summary.

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
 from langchain_core.messages.tool import default_tool_parser
+from pydantic import BaseModel
 
 from ._content import blocks, calls_of
 
@@ -39,6 +40,8 @@ class Entry:
 def as_message(raw: Any) -> BaseMessage:
     if isinstance(raw, BaseMessage):
         return raw
+    if isinstance(raw, BaseModel):  # a provider's own class
+        raw = raw.model_dump(exclude_none=True)
     if isinstance(raw, dict) and raw.get("role") == "assistant":
         calls = raw.get("tool_calls") or []
         if calls and all(isinstance(call.get("function", {}).get("arguments"), str) for call in calls):
@@ -52,7 +55,7 @@ def as_message(raw: Any) -> BaseMessage:
 
 def rewrite(raw: Any, **fields: Any) -> Any:
     """A copy with other fields, in the form that the graph holds the message in."""
-    if isinstance(raw, BaseMessage):
+    if isinstance(raw, BaseModel):
         return raw.model_copy(update=fields)
     if isinstance(raw, dict):
         return {**raw, **fields}

@@ -38,6 +38,11 @@ def window_of(model: object) -> int | None:
     return (getattr(model, "profile", None) or {}).get("max_input_tokens")
 
 
+def name_of(model: object) -> str | None:
+    name = getattr(model, "model_name", None) or getattr(model, "model", None)
+    return name if isinstance(name, str) else None
+
+
 def measure(view: View, frame: Frame) -> Signals:
     count = view.layout.counter
     system = [entry for entry in view.entries if entry.role == "system"]

@@ -1,20 +1,25 @@
 """What the adapters need to know about the graph that they run in."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
+from cachetools import LRUCache, cached
 from langchain_core.messages import HumanMessage, RemoveMessage
 from langchain_core.runnables import ensure_config
-from langgraph.channels import BaseChannel, BinaryOperatorAggregate
+from langgraph.channels import BaseChannel, BinaryOperatorAggregate, UntrackedValue
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import get_runtime
 
+from ._data import as_data, is_data
 from ._errors import SettingsError
 from ._frame import Frame
+from ._recorder import GraphState, Site
 from ._state import STATE_KEY
 from ._step import Request
 
+_SEND = "<send>"
 Reducer = Literal["none", "merge", "append"]
 
 
@@ -32,12 +37,50 @@ def state_channel() -> BaseChannel[Any, Any, Any]:
     return channel
 
 
-def read_request(transcript: Sequence[Any], saved: Mapping[str, Any] | None, frame: Frame) -> Request:
-    info = get_runtime().execution_info
-    thread = str(info.thread_id) if info and info.thread_id is not None else None
+def read_request(transcript: Sequence[Any], saved: Mapping[str, Any] | None, frame: Frame, key: str) -> Request:
+    config, info = ensure_config(), get_runtime().execution_info
+    options = config["configurable"]
+    thread, task = (None if options.get(name) is None else str(options[name]) for name in ("thread_id", "pairctx_task"))
     first = next((message for message in transcript if isinstance(message, HumanMessage)), None)
-    scope = thread or (first and first.id) or (info.task_id if info else uuid4().hex)
-    return Request(transcript, saved, frame, thread, scope)
+    name = thread or _run_of(running_channels().get(STATE_KEY) or object())[1]
+    scope = thread or (first and first.id) or name
+    site = Site(
+        task=task,
+        checkpoint=info.checkpoint_id if info else None,
+        namespace=options.get("checkpoint_ns", "").rpartition("|")[0],
+        node=config["metadata"].get("langgraph_node"),
+        messages_key=key,
+    )
+    return Request(transcript, saved, frame, thread, name, scope, site, options.get("pairctx_policy"))
+
+
+@cached(LRUCache(1_024), key=lambda channel: id(channel), lock=threading.Lock())
+def _run_of(channel: object) -> tuple[object, str]:
+    """A name for a run with no thread. Each has its own channels, kept here to pin their ids."""
+    return channel, f"run-{uuid4().hex}"
+
+
+def graph_state(messages_key: str) -> GraphState:
+    ours = (messages_key, STATE_KEY, "llm_input_messages")
+    values = {
+        name: channel.get()
+        for name, channel in running_channels().items()
+        if name not in ours and not name.startswith(("__", "join:", "branch:"))
+        if channel.is_available() and not isinstance(channel, UntrackedValue)
+    }
+    converted = [name for name, value in values.items() if not is_data(value)]
+    return GraphState(values=as_data(values), converted=converted, scheduled=_scheduled())
+
+
+def runs_alone() -> bool:
+    return len(_scheduled()) == 1 and _SEND not in _scheduled()
+
+
+def _scheduled() -> list[str]:
+    """The nodes that run in this step of the graph. Tasks made by `Send` go under one name."""
+    due = [name for name, channel in running_channels().items() if channel.is_available()]
+    edges = [name.rpartition(":")[2] for name in due if name.startswith(("branch:to:", "join:"))]
+    return list(dict.fromkeys(edges)) + [_SEND] * ("__pregel_tasks" in due)
 
 
 def running_channels() -> Mapping[str, Any]:

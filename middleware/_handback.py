@@ -4,7 +4,8 @@ A node that returns `state["messages"] + [reply]` hands the view back. Applied a
 destroy a transcript with no reducer, and write the summary into one with `add_messages`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -23,53 +24,56 @@ def restore(write: Any, view: View, transcript: Sequence[Any], reducer: Reducer)
     if isinstance(write, Overwrite):
         return Overwrite(restore(write.value, view, transcript, "none"))
     if not isinstance(write, list) and not (isinstance(write, tuple) and reducer == "none"):
-        restored = list(_restored([write], view, transcript, whole=False))
+        restored = _restored([write], view, transcript, whole=False)
         return restored[0] if restored else []
     clears = any(isinstance(item, RemoveMessage) and item.id == REMOVE_ALL_MESSAGES for item in write)
-    carries_block = any(_carries_block(item, view) for item in write)
-    whole = reducer == "none" or clears or (carries_block and len(write) > 1)
+    whole = reducer == "none" or clears or (len(write) > 1 and any(_carries_block(item, view) for item in write))
     return type(write)(_restored(write, view, transcript, whole))
 
 
-def _restored(write: Sequence[Any], view: View, transcript: Sequence[Any], whole: bool) -> Iterator[Any]:
-    """A whole list also gets back the messages that the view hid, each where it stood."""
+def _restored(write: Sequence[Any], view: View, transcript: Sequence[Any], whole: bool) -> list[Any]:
+    """A whole list also gets back the messages that the view hid, each run of them where it stood."""
+    unmatched = list(view.entries)
+    matches = [_match(item, unmatched, view, by_content=whole) for item in write]
+    if whole and not any(matches) and len(write) > len(unmatched):
+        matches[: len(unmatched)] = unmatched  # the node rewrote every message, and added its own
     shown = {entry.position for entry in view.entries}
-    hidden = [at for at in reversed(range(len(transcript))) if whole and at not in shown]
-    unmatched, handed_back = list(view.entries), False
-    for item in write:
-        entry = _match(item, unmatched, by_content=whole)
+    hidden = deque(at for at in range(len(transcript)) if at not in shown) if whole and any(matches) else deque[int]()
+    restored, after_last_match = [], 0
+    for item, entry in zip(write, matches, strict=True):
         if entry is None:
-            if isinstance(item, RemoveMessage) and item.id is None:
-                continue  # aimed at a message of ours, which the transcript never held
-            # Whatever follows the newest message that the view showed comes before the node's reply.
-            while hidden and handed_back and not unmatched:
-                yield transcript[hidden.pop()]
-            yield _without_block(item, view)
+            if not (isinstance(item, RemoveMessage) and item.id is None):  # which is aimed at a message of ours
+                restored.append(_without_block(item, view))
             continue
-        unmatched.remove(entry)
-        handed_back = True
-        if entry.position is not None:
-            while hidden and hidden[-1] < entry.position:
-                yield transcript[hidden.pop()]
-            original = transcript[entry.position]
-            ours = entry.raw is not original and Entry.read(item).digest == entry.digest
-            yield original if ours else _without_block(item, view)
-    if handed_back:
-        yield from (transcript[at] for at in reversed(hidden))
+        if (at := entry.position) is not None:
+            while hidden and hidden[0] < at:
+                restored.append(transcript[hidden.popleft()])
+            ours = entry.raw is not transcript[at] and Entry.read(item).digest == entry.digest
+            restored.append(transcript[at] if ours else _without_block(item, view))
+            while hidden and hidden[0] == (at := at + 1):
+                restored.append(transcript[hidden.popleft()])
+        after_last_match = len(restored)
+    restored[after_last_match:after_last_match] = [transcript[at] for at in hidden]
+    return restored
 
 
-def _match(item: Any, entries: list[Entry], by_content: bool) -> Entry | None:
+def _match(item: Any, unmatched: list[Entry], view: View, by_content: bool) -> Entry | None:
+    """Take the entry that the item is, or is a copy of, from the unmatched ones."""
     if isinstance(item, RemoveMessage):
         return None
     item_id = item.get("id") if isinstance(item, dict) else getattr(item, "id", None)
-    for entry in entries:
-        if entry.raw is item or (item_id is not None and item_id == entry.message.id):
-            return entry
-    # A copy: the node converted its messages, or merged them with add_messages.
-    with suppress(Exception):
-        copy = Entry.read(item)
-        return next((e for e in entries if e.digest == copy.digest and (by_content or is_bridge(e))), None)
-    return None
+    found = [e for e in unmatched if e.raw is item or (item_id is not None and item_id == e.message.id)]
+    if not found and _carries_block(item, view):
+        found = [entry for entry in unmatched if _carries_block(entry.raw, view)]
+    if not found:
+        with suppress(Exception):  # the node may write what is no message
+            copy = Entry.read(item)
+            found = [e for e in unmatched if by_content and e.digest == copy.digest] or [
+                e for e in unmatched if is_bridge(e) and e.message.text in copy.message.text
+            ]
+    if found:
+        unmatched.remove(found[0])
+    return found[0] if found else None
 
 
 def _carries_block(item: Any, view: View) -> bool:

@@ -23,7 +23,10 @@ _CANDIDATE = re.compile(
         |{_MONTH}\ \d\d?(?:st|nd|rd|th)?(?:,?\ \d{{4}})?|\d\d?\ {_MONTH}\ \d{{4}}){_WHOLE}
     |(?P<amount>-?[$€£¥₹]\ ?\d+(?:[.,]\d+)*|\d+(?:[.,]\d+){{0,5}}\ ?(?:%|€|USD|EUR|GBP|JPY|CNY|CHF))
     |(?P<address>\d{{1,6}}\ (?:[A-Z][a-z]+\ ){{1,3}}(?:{_STREET})\b|(?:\+\d{{1,3}}|\(\d{{3}}\))[\d ()-]{{6,16}}\d)
-    |(?P<path>(?:[A-Z]:\\|~/|\.{{0,2}}/)[\w.@+-]+(?:[/\\]+[\w.@+-]+)+(?::\d+)?)
+    |(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?)(?!,?\d)
+    |(?P<name>(?<=`)[^\s`\d]{{2,80}}(?=`))
+    |(?P<path>(?<![\w./@:-])[\w.-]{{1,80}}+(?:/[\w.-]{{1,80}})+\.[a-z]{{1,4}}\b(?::\d+)?
+        |(?:[A-Z]:\\|~/|\.{{0,2}}/)[\w.@+-]+(?:[/\\]+[\w.@+-]+)+(?::\d+)?)
     |(?P<word>[A-Za-z0-9_\#~/][A-Za-z0-9_@\#~./:+%-]*(?:==?(?![^\s"',;)]))?)""",
     re.VERBOSE,
 )
@@ -33,8 +36,8 @@ _WORD_KINDS = [
         ("address", r"[^@]+@[^@.]+\..+"),
         ("number", r"\d{3,4}|\d+\.\d+|\d+(?:\.\d+)?(?:ms|[smhd]|[kKMGT]i?B|px)"),
         ("", r"\d+(?:st|nd|rd|th|-[a-z]+)"),
-        ("path", r"[\w./@-]*[\w-]{2}\.[a-z]{2,4}(?::\d+)?|[~./].*\w.*"),
-        ("id", r"(?=.*\d).{4,}|[A-Z]+\d+"),
+        ("path", r"[\w./@-]*\w\.[a-z]{2,4}(?::\d+)?|[~./].*\w.*"),
+        ("id", r"(?=.*\d).{4,}|[A-Z#]+\d+"),
         ("name", r"[A-Z]{5,}|.*\w_\w.*|[A-Za-z][a-z]+(?:[A-Z][a-z]+)+|\w+(?:-\w+){2,}"),
     ]
 ]
@@ -96,8 +99,14 @@ class Finder:
         def is_secret(text: str) -> bool:
             return mentions(secrets, text) or self.redact(text) != text
 
+        def holds_secret(context: str) -> bool:
+            """A field's name may be part of a match, as in "password: x", without being the secret."""
+            return self.redact(context) != context or any(_is_id(word) and is_secret(word) for word in context.split())
+
         return [
-            replace(x, owner="") if x.owner and is_secret(x.owner.rpartition(" ")[2]) else x
+            replace(
+                x, label=x.kind if holds_secret(x.label) else x.label, owner="" if holds_secret(x.owner) else x.owner
+            )
             for x in literals
             if not is_secret(x.value)
         ]

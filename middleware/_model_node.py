@@ -1,7 +1,8 @@
 """The node that `wrap` puts in place of the user's model node. It runs the original on the view."""
 
+import operator
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,12 +11,13 @@ from typing import Any
 from cachetools import LRUCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, SystemMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langgraph.errors import ParentCommand
 from langgraph.types import Command
 
 from ._effects import Effect, Effects
-from ._entries import as_message
+from ._entries import Entry, as_message
 from ._frame import REPLY_LIMITS, Frame
 from ._graph import Reducer, read_request, running_channels
 from ._handback import replacement, restore
@@ -30,6 +32,9 @@ from ._updates import map_writes, value_of, with_value
 class ModelNode(Node):
     def __init__(self, original: Runnable[Any, Any], runner: Runner, key: str, reducer: Reducer) -> None:
         self.name = original.name
+        if isinstance(original, RunnableLambda):
+            # Under the node's own name, LangGraph would stream the view that it hands back.
+            original = original.with_config(run_name=f"{original.get_name()} on the view")
         self._original, self._runner, self._key, self._reducer = original, runner, key, reducer
         # A system prompt may hold one user's data, so each thread sees only its own.
         self._frames: LRUCache[str, Frame] = LRUCache(1_024)
@@ -38,37 +43,22 @@ class ModelNode(Node):
     def effects(self, state: Any, config: RunnableConfig) -> Effects[Any]:
         transcript = value_of(state, self._key)
         if not isinstance(transcript, list | tuple) or not transcript:
-            return (yield self._call(state, config))
+            return (yield _invocation(self._original, state, config))
         channel = running_channels().get(STATE_KEY)
-        request = read_request(transcript, channel.get() if channel else None, Frame())
+        request = read_request(list(transcript), channel.get() if channel else None, Frame(), self._key)
         with self._lock:
-            request = replace(request, frame=self._frames.get(request.scope, request.frame))
-        watcher = _Watcher(request)
-        watched = merge_configs(config, {"callbacks": [watcher]})
-
-        def call(messages: list[Any]) -> Effect:
-            unchanged = len(messages) == len(transcript) and all(
-                a is b for a, b in zip(messages, transcript, strict=True)
-            )
-            return self._call(state if unchanged else with_value(state, self._key, type(transcript)(messages)), watched)
-
+            request = replace(request, frame=self._frames.get(request.name, request.frame))
+        call = _NodeCall(self._original, state, config, request)
         try:
-            result, outcome = yield from self._runner.call_model(request, call)
+            result, outcome = yield from self._runner.where_safe().step(request, call)
+        except ParentCommand as handoff:  # from an agent that the node called with the view
+            if call.outcome and not call.outcome.replaces:
+                handoff.args = (self._restored(handoff.args[0], call.outcome, request),)
+            raise
         finally:
             with self._lock:
-                self._frames[request.scope] = watcher.frame
+                self._frames[request.name] = call.frame
         return self._applied(result, outcome, request)
-
-    def _call(self, state: Any, config: RunnableConfig) -> Effect:
-        def call() -> Any:
-            with _inherited(config):
-                return self._original.invoke(state, config)
-
-        async def acall() -> Any:
-            with _inherited(config):
-                return await self._original.ainvoke(state, config)
-
-        return Effect(call, acall)
 
     def _applied(self, result: Any, outcome: Outcome, request: Request) -> Any:
         view, update = outcome.view, outcome.update
@@ -79,25 +69,48 @@ class ModelNode(Node):
             )
             if pending:
                 update[self._key] = replacement(view, self._reducer)
-        elif view and view.messages != list(request.transcript):
-            restored = partial(restore, view=view, transcript=request.transcript, reducer=self._reducer)
-            result = map_writes(result, self._key, restored, handoffs=True)
+        else:
+            result = self._restored(result, outcome, request)
         if not update:
             return result
         return {**result, **update} if isinstance(result, dict) else [*_each(result), Command(update=update)]
+
+    def _restored(self, result: Any, outcome: Outcome, request: Request) -> Any:
+        if not outcome.view or outcome.view.messages == request.transcript:
+            return result
+        restored = partial(restore, view=outcome.view, transcript=request.transcript, reducer=self._reducer)
+        return map_writes(result, self._key, restored, handoffs=True)
 
 
 def _each(result: Any) -> list[Any]:
     return list(result) if isinstance(result, list | tuple) else [result]
 
 
-class _Watcher(BaseCallbackHandler):
-    """Learns the system prompt and tools, which live inside the user's node, from its model call."""
+class _NodeCall(BaseCallbackHandler):
+    """Runs the user's node. The system prompt and tools live inside it, so they are learnt from its model call."""
 
     run_inline = True
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, node: Runnable[Any, Any], state: Any, config: RunnableConfig, request: Request) -> None:
+        self._node, self._state, self._config, self._key = node, state, config, request.site.messages_key
         self.frame, self._transcript, self._longest = request.frame, request.transcript, 0
+        self.outcome: Outcome | None = None
+
+    def effect(self, outcome: Outcome) -> Effect:
+        self.outcome, self._longest, state, messages = outcome, 0, self._state, list(outcome.messages)
+        if len(messages) != len(self._transcript) or any(map(operator.is_not, messages, self._transcript)):
+            state = with_value(
+                state, self._key, tuple(messages) if isinstance(value_of(state, self._key), tuple) else messages
+            )
+        return _invocation(self._node, state, merge_configs(self._config, {"callbacks": [self]}))
+
+    def reply_in(self, result: Any) -> Sequence[Any]:
+        writes: list[Any] = []
+        map_writes(result, self._key, writes.append)
+        written: Any = next((getattr(write, "value", write) for write in writes), [])
+        last = written[-1:] if isinstance(written, list) else [written]
+        sent = set(map(id, self.outcome.messages if self.outcome else ()))
+        return [message for message in last if id(message) not in sent and Entry.read(message).role == "assistant"]
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         sent, params = messages[0], kwargs.get("invocation_params") or {}
@@ -112,6 +125,18 @@ class _Watcher(BaseCallbackHandler):
             model=(kwargs.get("metadata") or {}).get("ls_model_name"),
             reply_tokens=next(filter(None, map(params.get, REPLY_LIMITS)), 0),
         )
+
+
+def _invocation(node: Runnable[Any, Any], state: Any, config: RunnableConfig) -> Effect:
+    def call() -> Any:
+        with _inherited(config):
+            return node.invoke(state, config)
+
+    async def acall() -> Any:
+        with _inherited(config):
+            return await node.ainvoke(state, config)
+
+    return Effect(call, acall)
 
 
 @contextmanager

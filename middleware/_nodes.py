@@ -1,6 +1,7 @@
 """The adapters that run as a node of their own, before the model: `node()` and `pre_model_hook()`."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, TypedDict
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -34,17 +35,18 @@ class BeforeModel(Node):
 
     def __init__(self, runner: Runner, frame: Frame, key: str, view_key: str | None) -> None:
         self.name = "compact"
-        self._runner, self._frame, self._key, self._view_key = runner, frame, key, view_key
+        self._runner = runner if view_key else replace(runner, replaces=True)
+        self._frame, self._key, self._view_key = frame, key, view_key
 
     def effects(self, state: Any, config: RunnableConfig) -> Effects[dict[str, Any]]:
         channels = running_channels()
         if self._key not in state:
             raise SettingsError(f"the graph's state has no {self._key!r}: name the transcript with messages_key=")
         reducer: Reducer = reducer_of(channels[self._key]) if self._key in channels else "merge"
-        if self._runner.replaces or not self._view_key:
+        if self._runner.replaces:
             require_replaceable(self._key, reducer)
-        request = read_request(state[self._key], state.get(STATE_KEY), self._frame)
-        outcome = yield from self._runner.prepare(request, replaces=not self._view_key)
+        request = read_request(state[self._key], state.get(STATE_KEY), self._frame, self._key)
+        _, outcome = yield from self._runner.step(request)
         update, view = outcome.update, outcome.view
         repaired = view and not self._view_key and view.messages != list(request.transcript)
         if view and (outcome.replaces or repaired):

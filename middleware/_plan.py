@@ -59,7 +59,7 @@ def make_plan(before: View, wanted: int | None, capacity: int | None) -> Plan:
 
     if capacity and before.tokens > capacity:
         worthwhile = after.tokens < before.tokens
-    elif wanted is None:
+    elif wanted is None or before.tokens <= wanted:
         worthwhile = leaving >= before.tokens // 4 > 0
     elif crowded:  # the budget cannot be kept, so a summary call has to buy a real gain
         growth = max(0, allowance - count.text(before.state.block))

@@ -1,15 +1,22 @@
-"""One step of an agent, as every adapter runs it: compact, call the model, and retry after an overflow."""
+"""One step of an agent, as every adapter runs it: compact, call the model, retry after an overflow, and record."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from ._effects import Effect, Effects
 from ._engine import Engine
-from ._errors import CompactionError, is_overflow
+from ._errors import CompactionError, cause_of, is_overflow
+from ._events import log
+from ._frame import Frame
+from ._graph import graph_state, runs_alone
+from ._live_policy import LivePolicy
 from ._policy import Policy
+from ._recorder import GraphState, Recorder, StepRecord
 from ._state import STATE_KEY
 from ._step import Request, Step
+from ._turns import entries_of
 from ._view import View, count_steps
 
 
@@ -36,35 +43,93 @@ class Outcome:
         return {STATE_KEY: state.dump()}
 
 
-@dataclass
+class ModelCall(Protocol):
+    """The agent's model, as an adapter that makes the call sees it."""
+
+    frame: Frame
+
+    def effect(self, outcome: Outcome) -> Effect: ...
+
+    def reply_in(self, result: Any) -> Sequence[Any]: ...
+
+
+@dataclass(frozen=True)
 class Runner:
     engine: Engine
-    policy: Policy
+    policies: LivePolicy
+    recorder: Recorder | None
     replaces: bool
     retries_overflow: bool
 
-    def prepare(self, request: Request, policy: Policy | None = None, *, replaces: bool = False) -> Effects[Outcome]:
+    def where_safe(self) -> "Runner":
+        """Replacing waits for a step that has the transcript to itself, or it would undo its neighbours' writes."""
+        return replace(self, replaces=False) if self.replaces and not runs_alone() else self
+
+    def step(self, request: Request, model: ModelCall | None = None) -> Effects[tuple[Any, Outcome]]:
+        """The model's result, if there is a model to call, and what it was sent. All of it is under one policy."""
+        policy = yield from self.policies.for_request(request)
+        outcomes: list[Outcome] = []
+        state, result = None, None
         try:
-            step = yield from self.engine.step(request, policy or self.policy)
+            while True:
+                outcome = yield from self._prepare(request, policy)
+                if request.overflow and not (outcome.step and outcome.step.boundary):
+                    raise request.overflow
+                outcomes.append(outcome)
+                if self.recorder and outcome.step and outcome.step.boundary:
+                    state = state or graph_state(request.site.messages_key)  # before the node can change it
+                try:
+                    result = (yield model.effect(outcome)) if model else None
+                    return result, outcome
+                except Exception as error:
+                    if request.overflow or not (self.retries_overflow and outcome.view and is_overflow(error)):
+                        raise
+                    request = replace(request, saved=outcome.view.state.dump(), overflow=error)
+        finally:
+            self._record(request, policy, outcomes, state, model, result)
+
+    def _prepare(self, request: Request, policy: Policy) -> Effects[Outcome]:
+        try:
+            step = yield from self.engine.step(request, policy)
         except CompactionError:
             raise
         except Exception as error:
             self.engine.failed("engine", error, request.thread)
             return Outcome(list(request.transcript), None, False)
-        state = step.view.state
-        replaces = (replaces or self.replaces) and bool(state.span or state.clips)
-        return Outcome(step.view.messages, step, replaces)
+        return Outcome(step.view.messages, step, self.replaces and bool(step.view.state.span or step.view.state.clips))
 
-    def call_model(self, request: Request, call: Callable[[list[Any]], Effect]) -> Effects[tuple[Any, Outcome]]:
-        policy = self.policy
-        outcome = yield from self.prepare(request, policy)
+    def _record(
+        self,
+        request: Request,
+        policy: Policy,
+        outcomes: list[Outcome],
+        state: GraphState | None,
+        model: ModelCall | None,
+        result: Any,
+    ) -> None:
+        steps = [outcome.step for outcome in outcomes if outcome.step]
+        if not self.recorder or not steps:
+            return
         try:
-            return (yield call(outcome.messages)), outcome
+            view = steps[-1].view
+            entries = sorted(entries_of(view.turns), key=lambda entry: entry.position or 0)
+            record = StepRecord(
+                thread=request.name,
+                site=request.site,
+                policy=policy,
+                frame=model.frame if model else request.frame,
+                transcript=[entry.raw for entry in entries],
+                versions=[(entry.digest, entry.message.id) for entry in entries],
+                replaced_by=view.messages if outcomes[-1].replaces else None,
+                reply=model.reply_in(result) if model and result is not None else [],
+                tokens=view.tokens,
+                signals=steps[0].signals,
+                decision=steps[0].decision,
+                shadows=steps[0].shadows,
+                boundaries=[step.boundary for step in steps if step.boundary],
+                in_force=view.state.boundary or None,
+                graph_state=state,
+            )
+            self.recorder.record(record)
         except Exception as error:
-            if not (self.retries_overflow and outcome.view and is_overflow(error)):
-                raise
-            refused = outcome.view
-            outcome = yield from self.prepare(replace(request, saved=refused.state.dump(), overflow=error), policy)
-            if not outcome.view or outcome.view.tokens >= refused.tokens:
-                raise
-        return (yield call(outcome.messages)), outcome
+            log(logging.WARNING, "pairctx.record.failed", thread=request.thread, cause=cause_of(error))

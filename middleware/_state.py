@@ -14,6 +14,8 @@ _FORMAT = 1
 @dataclass(frozen=True)
 class State:
     boundaries: int = 0
+    boundary: str = ""
+    """The id of the latest one."""
     step: int = 0
     """The step of the latest boundary."""
     summary: str = ""

@@ -7,7 +7,7 @@ from typing import Any
 from pairctx.triggers import Decision, Signals
 
 from ._frame import Frame
-from ._guard import Usage
+from ._recorder import BoundaryRecord, Site
 from ._view import View
 
 
@@ -18,23 +18,15 @@ class Request:
     """The compaction state in the checkpoint."""
     frame: Frame = field(default_factory=Frame)
     thread: str | None = None
+    name: str = ""
+    """The thread's, or else the run's."""
     scope: str = ""
-    """What tells this conversation from all others, with or without a thread."""
+    """Whose summaries may be reused: the thread's, or those of runs that began with the same message."""
+    site: Site = field(default_factory=Site)
+    override: Any = None
+    """The policy that this call's config asks for."""
     overflow: BaseException | None = None
     """The provider's error, if it has just refused this step's view as too large."""
-
-
-@dataclass(frozen=True)
-class Boundary:
-    before: View
-    after: View
-    signals: Signals
-    decision: Decision
-    prompt_hash: str | None
-    fallback: str | None
-    """Why `Extract()` stood in for the compressor, if it did."""
-    seconds: float
-    usage: Usage
 
 
 @dataclass(frozen=True)
@@ -44,4 +36,5 @@ class Step:
     """Whether the view's state differs from the saved one."""
     signals: Signals
     decision: Decision
-    boundary: Boundary | None = None
+    shadows: Mapping[str, Decision]
+    boundary: BoundaryRecord | None = None

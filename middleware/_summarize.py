@@ -37,9 +37,9 @@ class Summarize:
 
     model: Runnable[Any, Any]
     prompt: Prompt
-    scope: Literal["history", "prefix"]
-    literals: bool
-    window: int | None
+    scope: Literal["history", "prefix"] = "history"
+    literals: bool = True
+    window: int | None = None
 
     def __init__(
         self,
@@ -52,17 +52,23 @@ class Summarize:
     ) -> None:
         if scope not in ("history", "prefix"):
             raise SettingsError(f"scope must be 'history' or 'prefix', not {scope!r}")
+        if not isinstance(literals, bool):
+            raise SettingsError(f"literals must be true or false, not {literals!r}")
         if window is not None:
             require_count("window", window)
         chat = as_model(model)
         prompt = Prompt.default() if prompt is None else as_prompt(prompt)
-        vars(self).update(model=chat, prompt=prompt, scope=scope, literals=literals, window=window or window_of(chat))
+        vars(self).update(model=chat, prompt=prompt, scope=scope, literals=literals, window=window)
 
     def compress(self, span: Span, /) -> str:
         return run(self._fold(span))
 
     async def acompress(self, span: Span, /) -> str:
         return await arun(self._fold(span))
+
+    @property
+    def _window(self) -> int | None:
+        return self.window or window_of(self.model)
 
     def _fold(self, span: Span) -> Effects[str]:
         problem = None
@@ -74,7 +80,7 @@ class Summarize:
             except Exception as error:
                 if not is_overflow(error):
                     raise
-        summary, window = span.summary, self.window
+        summary, window = span.summary, self._window
         turns = [(_attributes(message), span.redact(full_text(message))) for message in span.messages]
         most = sum(span.count(quote("turn", text, attributes)) for attributes, text in turns)
         while turns:
@@ -103,7 +109,7 @@ class Summarize:
         if not span.tools and any(map(calls_of, span.prefix)):
             return False  # Bedrock refuses tool blocks that come without their definitions
         size = sum(span.count(full_text(message)) for message in span.prefix)
-        return not self.window or size + span.max_tokens < self.window
+        return not self._window or size + span.max_tokens < self._window
 
     def _extend_prefix(self, span: Span) -> Effects[str]:
         model: Any = self.model

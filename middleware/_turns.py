@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._content import Block, blocks, calls_of
+from ._content import Block, blocks, calls_of, without_results
 from ._entries import Entry, Role, answers_of, digest
 
 _SERVER_CALLS = ("server_tool_use", "server_tool_call", "mcp_tool_use")
@@ -33,6 +33,8 @@ def split_turns(transcript: Sequence[Any]) -> list[Turn]:
         entry = Entry.read(raw, position)
         if entry.role == "tool" and _answer(caller, entry):
             continue
+        if entry.role == "tool" and entry.message.type == "human" and (words := without_results(entry.message.content)):
+            entry = entry.rewritten(content=words)
         turns.append(Turn(entry.role, [entry], calls_of(entry.message)))
         if entry.role == "assistant":
             _join_server_call(turns)

@@ -1,13 +1,13 @@
 """The view: a pure function of the transcript and the saved state, and always a valid request."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from ._content import Block, blocks, clip, full_text, quote, text_of
+from ._content import Block, blocks, clip, full_text, quote, text_of, without_results
 from ._entries import Entry, as_message
 from ._state import State
 from ._tokens import Counter
@@ -66,7 +66,8 @@ class View:
 
     def standing(self, cut: int) -> tuple[str, ...]:
         """The anchors of the turns before the cut that are never summarised."""
-        ends = {turn.anchor for turn in self._user_turns[:1] + self._user_turns[-1:]}
+        spoken = [turn for turn in self.turns if any(map(_has_users_words, turn.entries))]
+        ends = {turn.anchor for turn in self._user_turns[:1] + spoken[-1:]}
         return tuple(
             turn.anchor
             for turn in self.turns[:cut]
@@ -149,14 +150,23 @@ class View:
         role = "user" if last == "assistant" else "assistant"
         return [self._write(role=role, content=BRIDGES[role])]
 
-    def _missing_results(self, turn: Turn) -> Iterator[Entry]:
-        for call in turn.unanswered:
-            if call["id"] is not None:
-                yield self._write(role="tool", content=_NO_RESULT, tool_call_id=call["id"])
+    def _missing_results(self, turn: Turn) -> list[Entry]:
+        ids = [call["id"] for call in turn.unanswered if call["id"] is not None]
+        if ids and isinstance(raw := turn.entries[0].raw, dict) and not raw.get("tool_calls"):
+            results = [{"type": "tool_result", "tool_use_id": id, "content": _NO_RESULT} for id in ids]
+            return [self._write(role="user", content=results)]
+        return [self._write(role="tool", content=_NO_RESULT, tool_call_id=id) for id in ids]
 
     def _write(self, **fields: Any) -> Entry:
-        holds_messages = isinstance(self.turns[0].entries[0].raw, BaseMessage)
-        return Entry.read(as_message(fields) if holds_messages else fields)
+        """A message of ours, in the form that the transcript's own have."""
+        like = self.turns[0].entries[0].raw
+        if isinstance(like, BaseMessage):
+            return Entry.read(as_message(fields))
+        if isinstance(like, str | tuple | list) and fields["role"] != "tool":
+            all_text = all(isinstance(turn.entries[0].raw, str) for turn in self.turns)
+            raw = fields["content"] if all_text else (fields["role"], fields["content"])
+            return replace(Entry.read(fields), raw=raw)
+        return Entry.read(fields)
 
     def _shown(self, entry: Entry) -> Entry:
         if entry.digest in self.state.clips:
@@ -174,8 +184,20 @@ def frame_block(text: str) -> str:
     return quote("earlier_history", f"{_NOTICE}\n{text}")
 
 
+def block_in(text: str) -> str:
+    """For reading a log. The engine never looks for a block by its tags, which anyone can write."""
+    return "".join(text.rpartition("<earlier_history>")[1:]) if "<earlier_history>" in text else ""
+
+
 def is_bridge(entry: Entry) -> bool:
     return entry.message.content == BRIDGES.get(entry.role)
+
+
+def _has_users_words(entry: Entry) -> bool:
+    """Anthropic's own format lets the user's words share a message with results."""
+    if entry.role == "tool" and entry.message.type == "human":
+        return bool(without_results(entry.message.content))
+    return entry.role == "user" and not is_bridge(entry)
 
 
 def count_steps(entries: Sequence[Entry]) -> int:

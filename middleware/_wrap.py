@@ -24,7 +24,8 @@ def wrap(app: Graph, runner: Runner, node: str | Sequence[str] | None, key: str 
     if not isinstance(app, CompiledStateGraph):
         raise SettingsError(f"wrap() takes a compiled StateGraph, not {type(app).__name__}: call .compile() first")
     builder = copy.copy(app.builder)
-    names, key = _model_nodes(builder, node), _messages_key(builder, key)
+    names = _model_nodes(builder, node)
+    key = _messages_key(builder, names, key)
     reducer = reducer_of(builder.channels[key])
     if runner.replaces:
         require_replaceable(key, reducer)
@@ -67,11 +68,16 @@ def _model_nodes(builder: StateGraph[Any, Any, Any, Any], node: str | Sequence[s
     return names
 
 
-def _messages_key(builder: StateGraph[Any, Any, Any, Any], key: str | None) -> str:
-    channels = builder.channels
-    listing = "the state's keys are " + ", ".join(map(repr, channels))
+def _messages_key(builder: StateGraph[Any, Any, Any, Any], nodes: list[str], key: str | None) -> str:
+    inputs = [builder.schemas[builder.nodes[name].input_schema] for name in nodes]
+    channels = {name: channel for name, channel in builder.channels.items() if all(name in keys for keys in inputs)}
+    listing = "the model node reads " + ", ".join(map(repr, channels))
+    if "llm_input_messages" in channels and key is None:
+        raise SettingsError(
+            "this agent's pre_model_hook decides what its model is sent: use compactor.pre_model_hook()"
+        )
     if key is not None and key not in channels:
-        raise SettingsError(f"the state has no key {key!r}; {listing}")
+        raise SettingsError(f"there is no key {key!r}; {listing}")
     if key is not None or "messages" in channels:
         return key or "messages"
     types = {name: channel.ValueType for name, channel in channels.items()}

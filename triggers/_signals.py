@@ -70,3 +70,8 @@ def needs_window(trigger: Trigger) -> bool:
 def require_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def require_trigger(trigger: object) -> None:
+    if not callable(trigger) or isinstance(trigger, type):
+        raise ValueError(f"a trigger is a TokenBudget(...) or a function of Signals, not {trigger!r}")
