@@ -12,19 +12,16 @@ from langchain_core.messages import (
     AIMessage,
     BaseMessage,
     HumanMessage,
-    SystemMessage,
     ToolMessage,
     messages_from_dict,
 )
 
-from pairctx.middleware._content import blocks, calls_of
-from pairctx.middleware._entries import as_message
+from pairctx.middleware._content import blocks, calls_of, without_results
+from pairctx.middleware._entries import as_message, digest
+
+from ._errors import FileFormatError
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep each one's byte-order mark
-
-
-class FileFormatError(ValueError):
-    """A file that cannot be read. The message names the place and the cause."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ def read_conversations(path: str | PathLike[str]) -> list[Conversation]:
         several = isinstance(value, list) and not any(map(_is_message, value))
         for number, record in enumerate(value if several else [value], 1):
             try:
-                conversations.append(_conversation(record, default_id=str(len(conversations) + 1)))
+                conversations.append(_conversation(record))
             except FileFormatError as error:
                 place = f"conversation {number}" if several else f"line {line}"
                 raise FileFormatError(f"{path}, {place}: {error}") from None
@@ -85,19 +82,20 @@ def _lowered(record: dict[str, Any]) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in record.items()}
 
 
-def _conversation(record: Any, default_id: str) -> Conversation:
+def _conversation(record: Any) -> Conversation:
     fields = _lowered(record) if isinstance(record, dict) else {"messages": record}
     if not isinstance(fields.get("messages"), list):
         raise FileFormatError('expected a list of messages, or an object with one under "messages"')
-    messages: list[BaseMessage] = (
-        [SystemMessage(fields["system"])] if isinstance(fields.get("system"), str | list) else []
-    )
-    for number, raw in enumerate(fields["messages"], 1):
+    system = [{"role": "system", "content": fields["system"]}] if fields.get("system") else []
+    messages: list[BaseMessage] = []
+    for number, raw in enumerate(system + fields["messages"], 1 - len(system)):
         try:
             messages += _messages(raw)
         except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0][:200]
-            raise FileFormatError(f"message {number} cannot be read: {cause}") from None
+            raise FileFormatError(
+                f"{f'message {number}' if number else 'the system prompt'} cannot be read: {cause}"
+            ) from None
     tools, task, reward = fields.get("tools") or [], fields.get("task"), fields.get("reward")
     if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
         raise FileFormatError('"tools" must be a list of tool schemas')
@@ -105,7 +103,7 @@ def _conversation(record: Any, default_id: str) -> Conversation:
         raise FileFormatError(f'"reward" must be a number, not {reward!r}')
     name = fields.get("id")
     return Conversation(
-        default_id if name is None else str(name),
+        digest(record)[:12] if name is None else str(name),
         messages,
         tools,
         None if task is None else str(task),
@@ -124,7 +122,7 @@ def _messages(raw: Any) -> list[BaseMessage]:
     results = [block for block in blocks(message.content) if block.get("type") == "tool_result"]
     if not results or not isinstance(message, HumanMessage):
         return [message]
-    rest: list[Any] = [block for block in blocks(message.content) if block not in results]
+    rest: list[Any] = without_results(message.content)
     return [*map(_result, results), *([HumanMessage(rest)] if rest else [])]
 
 

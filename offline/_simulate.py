@@ -1,7 +1,8 @@
 """Run the engine over recorded conversations, with no agent model."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 
@@ -9,9 +10,11 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from pairctx.middleware import Compactor
 from pairctx.middleware._content import calls_of, full_text, leaves
-from pairctx.middleware._effects import run
+from pairctx.middleware._effects import Effect, run
 from pairctx.middleware._frame import Frame
-from pairctx.middleware._step import Boundary, Request, Step
+from pairctx.middleware._recorder import BoundaryRecord, Site
+from pairctx.middleware._state import STATE_KEY
+from pairctx.middleware._step import Request, Step
 from pairctx.middleware._turns import entries_of
 
 from ._conversations import Conversation
@@ -80,14 +83,41 @@ def needed_ids(history: Iterable[BaseMessage], reply: BaseMessage) -> list[str]:
 
 
 def _steps(conversation: Conversation, compactor: Compactor) -> Iterator[tuple[int, Step]]:
-    saved, frame = None, Frame(tools=conversation.tools)
+    saved, frame, runner = None, Frame(tools=conversation.tools), replace(compactor._runner, replaces=False)
     run_id = uuid4().hex  # two conversations with one id must not share a summary
     for at, message in enumerate(conversation.messages):
         if isinstance(message, AIMessage) and at:
-            request = Request(conversation.messages[:at], saved, frame, conversation.id, scope=run_id)
-            step = run(compactor._runner.engine.step(request, compactor._runner.policy))
-            saved = step.view.state.dump() if step.changed else saved
-            yield at, step
+            request = Request(
+                conversation.messages[:at],
+                saved,
+                frame,
+                conversation.id,
+                conversation.id,
+                run_id,
+                Site(task=conversation.task),
+            )
+            _, outcome = run(runner.step(request, _Recorded(frame, conversation.messages, at)))
+            if outcome.step is None:
+                raise ValueError(f"conversation {conversation.id}: compaction failed before message {at + 1}")
+            saved = outcome.update.get(STATE_KEY, saved)
+            yield at, outcome.step
+    if flush := getattr(runner.recorder, "flush", None):
+        flush()  # a simulation could outrun the recorder's buffer
+
+
+@dataclass
+class _Recorded:
+    """Stands where the agent's model would, and answers with the recorded reply and its results."""
+
+    frame: Frame
+    messages: Sequence[BaseMessage]
+    at: int
+
+    def effect(self, outcome: object) -> Effect:
+        return Effect(lambda: self.messages[self.at])
+
+    def reply_in(self, result: Any) -> Sequence[Any]:
+        return [result, *takewhile(lambda message: message.type == "tool", self.messages[self.at + 1 :])]
 
 
 def _add_request(result: Simulation, step: Step, history: Iterable[BaseMessage], reply: BaseMessage) -> None:
@@ -107,18 +137,8 @@ def _add_request(result: Simulation, step: Step, history: Iterable[BaseMessage],
         result.needed_ids_in_view += sum(value in view.text for value in ids)
 
 
-def _add_boundary(result: Simulation, boundary: Boundary, conversation: str) -> None:
-    before, after, usage = boundary.before, boundary.after, boundary.usage
-    result.compressor_calls += usage.calls
-    result.compressor_tokens += usage.input_tokens + usage.output_tokens
-    result.boundaries.append(
-        SimulatedBoundary(
-            conversation,
-            before.steps,
-            before.tokens,
-            after.tokens,
-            boundary.fallback,
-            before.messages,
-            after.messages,
-        )
-    )
+def _add_boundary(result: Simulation, boundary: BoundaryRecord, conversation: str) -> None:
+    result.compressor_calls += boundary.usage.calls
+    result.compressor_tokens += boundary.usage.input_tokens + boundary.usage.output_tokens
+    sizes, views = (boundary.tokens_before, boundary.tokens_after), (list(boundary.pre), list(boundary.post))
+    result.boundaries.append(SimulatedBoundary(conversation, boundary.signals.steps, *sizes, boundary.fallback, *views))

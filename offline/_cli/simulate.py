@@ -1,62 +1,53 @@
-"""The `pairctx` command."""
+"""pairctx simulate"""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from langchain_core.messages import convert_to_openai_messages
 
 from pairctx.middleware import Compactor, Extract
+from pairctx.middleware._data import as_data
 from pairctx.triggers import TokenBudget
 
-from ._conversations import read_conversations
-from ._simulate import Simulation, simulate
-from ._terminal import print_json, print_table, print_view, say
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+from .._conversations import read_conversations
+from .._log import BoundaryLog
+from .._simulate import Simulation, simulate
+from .options import AsJson, Model, plain_errors
+from .terminal import print_json, print_table, print_view, say
 
 
-@app.callback()
-def main() -> None:
-    """Context compaction for LangGraph agents."""
-    logging.basicConfig(level=logging.WARNING, format="%(message)s")
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Bad input ends in one line that names the cause, not in a traceback."""
-    try:
-        yield
-    except (ValueError, OSError) as error:
-        say(f"error: {error}", stderr=True)
-        raise typer.Exit(1) from None
-
-
-@app.command("simulate")
 @plain_errors()
-def simulate_command(
-    file: Annotated[Path, typer.Argument(help="Conversations, as JSON or JSON Lines.")],
-    budget: Annotated[int, typer.Option(help="Tokens in the view, without system messages.")],
-    model: Annotated[str | None, typer.Option(help="provider:model to summarise with. Default: Extract().")] = None,
+def command(
+    file: Annotated[Path | None, typer.Argument(help="Conversations, as JSON or JSON Lines.")] = None,
+    budget: Annotated[int | None, typer.Option(help="Tokens in the view, without system messages.")] = None,
+    policy: Annotated[Path | None, typer.Option(help="A policy file, in place of --budget and --prompt.")] = None,
+    model: Model = None,
     prompt: Annotated[Path | None, typer.Option(help="A compression prompt file.")] = None,
+    log: Annotated[str | None, typer.Option(help="Record the boundaries here. With no FILE, run its threads.")] = None,
     timeout: Annotated[float, typer.Option(help="Seconds that one compaction may take.")] = 60,
     show: Annotated[int | None, typer.Option(min=1, help="Show the views before and after this boundary.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run compaction over recorded conversations, with no agent model."""
-    compactor = Compactor(model or Extract(), trigger=TokenBudget(budget), prompt=prompt, timeout=timeout)
-    result = simulate(read_conversations(file), compactor)
+    """Run compaction over recorded conversations, with no agent model. With no --model it uses Extract()."""
+    if (budget is None) == (policy is None):
+        raise ValueError("give either --budget or --policy")
+    if not file and not log:
+        raise ValueError("give a FILE of conversations, or a --log that holds some")
+    trigger, conversations = None if budget is None else TokenBudget(budget), read_conversations(file) if file else []
+    with BoundaryLog(log, create=bool(file)) if log else nullcontext() as recorder:
+        compactor = Compactor(
+            model or Extract(), trigger=trigger, policy=policy, prompt=prompt, timeout=timeout, recorder=recorder
+        )
+        if recorder and file:
+            recorder.import_from(conversations)
+        result = simulate(recorder.conversations() if recorder and not file else conversations, compactor)
     shown = result.boundaries[show - 1] if show and show <= len(result.boundaries) else None
     if as_json:
-        views = {name: convert_to_openai_messages(getattr(shown, name)) for name in ("before", "after") if shown}
+        views = {name: as_data(getattr(shown, name)) for name in ("before", "after") if shown}
         print_json({"budget": budget, **result.figures(), **views})
     else:
-        _print_simulation(result, budget)
+        _print_simulation(result)
     if shown and not as_json:
         say(f"\nBoundary {show}: conversation {shown.conversation}, after {shown.step} steps", "bold")
         print_view(f"Before: {shown.tokens_before:,} tokens", shown.before)
@@ -65,8 +56,8 @@ def simulate_command(
         raise ValueError(f"there is no boundary {show}: this run made {len(result.boundaries)}")
 
 
-def _print_simulation(result: Simulation, budget: int) -> None:
-    say(f"{result.conversations:,} conversations, {result.requests:,} requests, a budget of {budget:,} tokens\n")
+def _print_simulation(result: Simulation) -> None:
+    say(f"Conversations: {result.conversations:,}. Requests: {result.requests:,}.\n")
     rows = [
         ("Boundaries", len(result.boundaries), 0),
         ("Peak tokens", result.peak_tokens, result.peak_tokens_uncompacted),

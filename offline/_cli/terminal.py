@@ -2,20 +2,22 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage
 from rich.console import Console
 from rich.table import Table
 
 from pairctx.middleware._content import full_text
+from pairctx.middleware._entries import as_message
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def console(*, stderr: bool = False) -> Console:
-    return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
+    width = None if sys.stdout.isatty() else 10_000  # a pipe has no edge to wrap at
+    return Console(markup=False, emoji=False, highlight=False, stderr=stderr, width=width)
 
 
 def printable(value: object) -> str:
@@ -30,20 +32,29 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
+def print_json_array(items: Iterable[Any]) -> None:
+    """One item a line, as they come."""
+    opening = "["
+    for item in items:
+        print(opening, json.dumps(item), sep="\n", end="")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     rows = list(rows)
     table = Table(box=None, pad_edge=False)
     for at, heading in enumerate(headings):
         numeric = any(isinstance(row[at], int | float) for row in rows)
-        table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
+        table.add_column(printable(heading), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_cell, row))
     console().print(table)
 
 
-def print_view(title: str, messages: Iterable[BaseMessage]) -> None:
+def print_view(title: str, messages: Iterable[Any]) -> None:
     say(f"\n=== {title} ===", "bold")
-    for message in messages:
+    for message in map(as_message, messages):
         say(f"\n{message.type}:", "bold cyan")
         say(full_text(message))
 

@@ -1,0 +1,18 @@
+"""The `pairctx` command."""
+
+import logging
+
+import typer
+
+from . import log, policy, simulate
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("simulate")(simulate.command)
+app.add_typer(log.app, name="log")
+app.add_typer(policy.app, name="policy")
+
+
+@app.callback()
+def main() -> None:
+    """Context compaction for LangGraph agents."""
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")

@@ -1,0 +1,40 @@
+"""What the commands share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from .terminal import say
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Log = Annotated[str, typer.Option("--log", help="A SQLite file or a postgresql:// URL.", envvar="PAIRCTX_LOG")]
+Model = Annotated[str | None, typer.Option(help="provider:model to summarise with.")]
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Bad input ends in one line that names the cause, not in a traceback."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (ValueError, OSError) as error:
+        say(f"error: {error}", stderr=True)
+        raise typer.Exit(1) from None
+
+
+def moment(text: str) -> datetime:
+    """An ISO date or time, or an age such as 30d."""
+    if age := re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
+        return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+    try:
+        time = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ValueError(f"{text!r} is neither an age, such as 30d or 12h, nor a date, such as 2031-04-09") from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,0 +1,44 @@
+"""pairctx policy"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from langchain_core.runnables import RunnablePassthrough
+
+from pairctx.middleware import Policy, Summarize
+from pairctx.middleware._kinds import describe
+
+from .options import AsJson, plain_errors
+from .terminal import print_json, say
+
+app = typer.Typer(no_args_is_help=True, help="Policy files.")
+
+
+@app.command()
+@plain_errors()
+def check(file: Annotated[Path, typer.Argument(help="A policy file.")], as_json: AsJson = False) -> None:
+    """Validate a policy and the files that it names, before it is deployed."""
+    policy = Policy.load(file, RunnablePassthrough())  # the model is the application's, and is not called here
+    report = _report(policy)
+    if as_json:
+        print_json(report)
+        return
+    say(f"{file} is valid.")
+    for key, value in report.items():
+        if value:
+            say(f"{key}: {value}")
+
+
+def _report(policy: Policy) -> dict[str, Any]:
+    canary = policy.canary and {"share": policy.canary.share, **_report(policy.canary.policy)}
+    return {
+        "name": policy.name,
+        "policy_hash": policy.hash,
+        "trigger": describe(policy.trigger),
+        "compressor": describe(policy.compressor),
+        "shadows": {name: describe(trigger) for name, trigger in policy.shadows.items()},
+        "canary": canary,
+        "needs_model": isinstance(policy.compressor, Summarize) or bool(canary and canary["needs_model"]),
+        "needs_window": policy.needs_window,
+    }

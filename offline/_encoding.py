@@ -1,0 +1,190 @@
+"""Turn what the agent did into rows, with each message stored once."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from pairctx.middleware import StepRecord
+from pairctx.middleware._content import text_of
+from pairctx.middleware._data import as_data
+from pairctx.middleware._entries import as_message, digest
+from pairctx.middleware._recorder import BoundaryRecord, GraphState
+from pairctx.triggers import Decision
+
+from ._conversations import Conversation
+from ._redaction import Redact, redacted
+from ._rows import AnyRow, BoundaryRow, ConversationRow, LinkRow, MessageRow, OutcomeRow, StepRow, ValueRow, Verdict
+
+
+@dataclass(eq=False, slots=True)
+class Chain:
+    """A list that shares its beginning with earlier ones, so a waiting step costs only what it added."""
+
+    before: "Chain | None"
+    item: Any
+    version: object = None
+    id: str | None = None
+    """Its link's, once that has been worked out."""
+
+
+def chain(items: Iterable[Any], before: Chain | None = None) -> Chain | None:
+    for item in items:
+        before = Chain(before, copy.copy(item))
+    return before
+
+
+def extend(known: list[Chain], transcript: Sequence[Any], versions: Sequence[object]) -> list[Chain]:
+    """The chain up to each message of the transcript, reusing those of `known` that it still begins with."""
+    changed = (at for at, (link, version) in enumerate(zip(known, versions, strict=False)) if link.version != version)
+    links = known[: next(changed, len(versions))]
+    for item, version in zip(transcript[len(links) :], versions[len(links) :], strict=True):
+        links.append(Chain(links[-1] if links else None, copy.copy(item), version))
+    return links
+
+
+@dataclass(frozen=True)
+class PendingStep:
+    """A step, safe from later changes to the agent's state."""
+
+    step: StepRecord
+    transcript: Chain | None
+    end: Chain | None
+    resumes_at: int
+    views: list[tuple[Chain | None, Chain | None]]
+
+    @classmethod
+    def of(cls, step: StepRecord, transcript: Chain | None) -> "PendingStep":
+        start = transcript if step.replaced_by is None else chain(step.replaced_by)
+        views = [(chain(boundary.pre), chain(boundary.post)) for boundary in step.boundaries]
+        light = replace(step, transcript=(), versions=(), replaced_by=None)
+        return cls(light, transcript, chain(step.reply, start), len(step.replaced_by or step.transcript), views)
+
+
+class Encoder:
+    """Makes one thread's rows. `stored` holds the ids of the content that the database has already."""
+
+    def __init__(self, thread: str, time: datetime, stored: set[str], redact: Redact | None) -> None:
+        self.rows: list[AnyRow] = []
+        self._stored, self._redact = stored, redact
+        self._common: dict[str, Any] = {"thread": thread, "time": time}
+
+    def step(self, pending: PendingStep) -> None:
+        step = pending.step
+        frame = self._frame([text_of(message.content) for message in step.frame.system], step.frame.tools)
+        origin: dict[str, Any] = {
+            "task": step.site.task,
+            "policy": step.policy.name,
+            "policy_hash": step.policy.hash,
+            "simulated": step.site.node is None,
+            "step": step.signals.steps,
+        }
+        for boundary, (pre, post) in zip(step.boundaries, pending.views, strict=True):
+            self._boundary(
+                boundary, pending, {**origin, "frame": frame, "pre": self.link(pre), "post": self.link(post)}
+            )
+        over = step.decision.compact or step.signals.tokens > (step.decision.budget or step.signals.tokens)
+        deferred = over and not step.boundaries and step.tokens == step.signals.tokens
+        usage = getattr(next(iter(step.reply), None), "usage_metadata", None) or {}
+        self.add(
+            StepRow(
+                **self._common,
+                **origin,
+                id=digest(self.link(pending.transcript), step.policy.hash, step.site.node),
+                tokens=step.tokens,
+                input_tokens=usage.get("input_tokens"),
+                output_tokens=usage.get("output_tokens"),
+                decision=_verdict(step.decision),
+                deferred=deferred,
+                shadows={name: _verdict(decision) for name, decision in step.shadows.items()},
+                features=asdict(step.signals) if deferred or any(step.shadows.values()) else None,
+                boundary=step.in_force,
+                frame=frame,
+                messages=self.link(pending.end),
+            )
+        )
+
+    def conversation(self, conversation: Conversation) -> None:
+        messages, frame = self.link(chain(conversation.messages)), self._frame([], conversation.tools)
+        self.add(
+            ConversationRow(**self._common, id=digest(messages), task=conversation.task, frame=frame, messages=messages)
+        )
+        if conversation.reward is not None:
+            self.outcome(conversation.reward, {})
+
+    def outcome(self, outcome: float, details: dict[str, Any]) -> None:
+        self.add(OutcomeRow(**self._common, id="outcome", outcome=outcome, details=details))
+
+    def link(self, end: Chain | None) -> str | None:
+        missing = []
+        while end and end.id not in self._stored:
+            missing.append(end)
+            end = end.before
+        for link in reversed(missing):
+            before, item = link.before.id if link.before else None, self._item(link.item)
+            link.id = digest(before, item)
+            self._add_content(LinkRow(**self._common, id=link.id, before=before, item=item))
+            end = link
+        return end.id if end else None
+
+    def add(self, row: AnyRow) -> None:
+        self.rows.append(redacted(row, self._redact) if self._redact else row)
+
+    def _boundary(self, boundary: BoundaryRecord, pending: PendingStep, fields: dict[str, Any]) -> None:
+        site, graph = pending.step.site, pending.step.graph_state or GraphState(values={})
+        # A list in the state often grows with the thread, so it too shares its beginning.
+        state = {
+            key: self.link(chain(value)) if value and isinstance(value, list) else self._item(value)
+            for key, value in graph.values.items()
+        }
+        names = (as_message(message).response_metadata.get("model_name") for message in reversed(boundary.pre))
+        row = dict(
+            self._common | fields,
+            **{name: getattr(site, name) for name in ("checkpoint", "namespace", "node", "messages_key")},
+            **{name: getattr(boundary, name) for name in _COPIED},
+            **_verdict(boundary.decision).model_dump(exclude={"compact"}),
+            scheduled=graph.scheduled,
+            converted=graph.converted,
+            model=pending.step.frame.model or next(filter(None, names), None),
+            features=asdict(boundary.signals),
+            usage=asdict(boundary.usage),
+            redacted=False,
+            transcript=self.link(pending.transcript),
+            state=state,
+            resumes_at=pending.resumes_at,
+        )
+        self.add(BoundaryRow.model_validate(row))
+
+    def _frame(self, system: Sequence[str], tools: Sequence[Any]) -> str:
+        return self._item([system, tools])
+
+    def _item(self, item: Any) -> str:
+        row: AnyRow
+        if isinstance(item, BaseMessage):
+            fields = {name: value for name, value in item if name == "content" or value not in (None, [], {})}
+            row = MessageRow(**self._common, id="", data=as_data(fields))
+        else:
+            row = ValueRow(**self._common, id="", data=as_data(item))
+        row = redacted(row, self._redact) if self._redact else row
+        # The id is taken after redaction, or it could confirm a guess at what was removed.
+        row = row.model_copy(update={"id": digest(row.kind, getattr(row, "data", None))})
+        self._add_content(row)
+        return row.id
+
+    def _add_content(self, row: AnyRow) -> None:
+        if row.id not in self._stored:
+            self._stored.add(row.id)
+            self.rows.append(row)
+
+
+_COPIED = (
+    *("id", "previous", "index", "tokens_before", "tokens_after"),
+    *("prompt_hash", "compressor_model", "fallback", "seconds"),
+)
+
+
+def _verdict(decision: Decision) -> Verdict:
+    return Verdict(compact=decision.compact, reason=decision.reason, budget=decision.budget, score=decision.score)

@@ -1,0 +1,9 @@
+"""What offline work raises for input that it cannot use."""
+
+
+class FileFormatError(ValueError):
+    """A file that cannot be read. The message names the place and the cause."""
+
+
+class LogError(OSError):
+    """The log's database cannot be reached or written."""

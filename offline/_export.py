@@ -1,0 +1,93 @@
+"""The export: JSON Lines, with a header, one row a line, and a last line that shows the file is whole."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from pydantic import ValidationError
+
+from pairctx.middleware._entries import digest
+
+from ._errors import FileFormatError
+from ._rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump
+from ._thread import message_from
+
+_NAME = "pairctx-export"
+
+
+def write_export(path: Path, threads: Iterable[list[AnyRow]]) -> Counter[str]:
+    """The file appears whole or not at all, and only its owner can read it."""
+    counts = Counter[str]()
+    if path.exists() and not path.is_file():
+        raise FileFormatError(f"{path} is not a regular file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+        try:
+            print(json.dumps({"kind": _NAME, "format": FORMAT}), file=file)
+            for rows in filter(None, threads):
+                counts.update(["thread", *(row.kind for row in rows)])
+                file.writelines(f"{json.dumps(dump(row))}\n" for row in rows)
+            print(json.dumps({"kind": "end"}), file=file)
+            file.close()
+            Path(file.name).replace(path)
+        finally:
+            Path(file.name).unlink(missing_ok=True)
+    return counts
+
+
+def is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _NAME.encode() in file.read(4_096).lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0][:64]
+
+
+def read_export(path: Path) -> Iterator[AnyRow]:
+    thread, known, ended = None, set[str | None](), False
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                if not (text := line.decode("utf-8-sig").strip()):
+                    continue
+                data = json.loads(text)
+                kind = data.get("kind") if isinstance(data, dict) else None
+                ended = kind == "end"
+                if kind == _NAME and data.get("format") != FORMAT:
+                    raise ValueError(f"the export has format {data.get('format')}; this release reads format {FORMAT}")
+                if kind in (_NAME, "end"):
+                    continue
+                row = _row(data)
+                if row.thread != thread:
+                    thread, known = row.thread, {None}
+                _check_references(row, known)
+            except (ValueError, RecursionError) as error:
+                raise FileFormatError(f"{path}, line {number}: {_cause(error)}") from None
+            yield row
+    if not ended:
+        raise FileFormatError(f"{path}, line {number}: the export is cut short: its last line is missing")
+
+
+def _row(data: Any) -> AnyRow:
+    row = ROWS.validate_python(data)
+    if isinstance(row, MessageRow):
+        message_from({"type": None, **row.data})
+    return row
+
+
+def _check_references(row: AnyRow, known: set[str | None]) -> None:
+    if missing := [reference for reference in row.references() if reference not in known]:
+        raise ValueError(f"it refers to {missing[0]!r}, which no earlier line of its thread holds")
+    if isinstance(row, LinkRow) and row.id != digest(row.before, row.item):
+        raise ValueError("the link's id does not match its content")  # a wrong one could make a list endless
+    if isinstance(row, Content):
+        known.add(row.id)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc'])) or 'the line'}: {first['msg']}"
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON: {error.msg}"
+    return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)

@@ -1,0 +1,159 @@
+"""The log's format. A database holds these rows, and an export holds one on each line."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter
+
+FORMAT = 1
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Row(Strict):
+    thread: str
+    id: str
+    time: Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+
+    def references(self) -> Iterator[str | None]:
+        """The ids of the content rows, in the same thread, that this row needs."""
+        yield from ()
+
+
+class MessageRow(Row):
+    """A LangChain message. Its id is a digest of its data, as a value's and a link's are."""
+
+    kind: Literal["message"] = "message"
+    data: dict[str, Any]
+
+
+class ValueRow(Row):
+    """Any other JSON data: a message that was held as a dict, a state value, a system prompt with its tools."""
+
+    kind: Literal["value"] = "value"
+    data: Any
+
+
+class LinkRow(Row):
+    """A list: the list `before`, and one more item. Lists that start alike share their links."""
+
+    kind: Literal["link"] = "link"
+    before: str | None
+    item: str
+
+    def references(self) -> Iterator[str | None]:
+        yield from (self.before, self.item)
+
+
+class Verdict(Strict):
+    compact: bool
+    reason: str
+    budget: int | None = None
+    score: float | None = None
+
+
+class StepRow(Row):
+    """One call of the agent's model."""
+
+    kind: Literal["step"] = "step"
+    task: str | None
+    policy: str
+    policy_hash: str
+    simulated: bool
+    step: int
+    tokens: int
+    input_tokens: int | None
+    output_tokens: int | None
+    decision: Verdict
+    deferred: bool
+    """The view was over budget, or the trigger said yes, and no boundary was made."""
+    shadows: dict[str, Verdict]
+    features: dict[str, Any] | None
+    """Kept where the step was deferred, or a shadow said yes."""
+    boundary: str | None
+    """The one in force."""
+    frame: str
+    messages: str | None
+    """The transcript after the step."""
+
+    def references(self) -> Iterator[str | None]:
+        yield from (self.frame, self.messages)
+
+
+class BoundaryFacts(Row):
+    previous: str | None
+    index: int
+    step: int
+    task: str | None
+    checkpoint: str | None
+    namespace: str
+    node: str | None
+    scheduled: list[str]
+    messages_key: str
+    policy: str
+    policy_hash: str
+    prompt_hash: str | None
+    model: str | None
+    compressor_model: str | None
+    reason: str
+    score: float | None
+    budget: int | None
+    features: dict[str, Any]
+    tokens_before: int
+    tokens_after: int
+    fallback: str | None
+    seconds: float
+    usage: dict[str, int]
+    converted: list[str]
+    """The keys of the state whose values were not plain JSON data."""
+    redacted: bool
+    simulated: bool
+
+
+class BoundaryRow(BoundaryFacts):
+    kind: Literal["boundary"] = "boundary"
+    transcript: str
+    pre: str
+    post: str
+    frame: str
+    state: dict[str, str]
+    resumes_at: int
+    """The length of the transcript when the agent went on, which is the view's if it was replaced."""
+
+    def references(self) -> Iterator[str | None]:
+        yield from (self.transcript, self.pre, self.post, self.frame, *self.state.values())
+
+
+class ConversationRow(Row):
+    """History that was imported."""
+
+    kind: Literal["conversation"] = "conversation"
+    task: str | None
+    frame: str
+    messages: str | None
+
+    def references(self) -> Iterator[str | None]:
+        yield from (self.frame, self.messages)
+
+
+class OutcomeRow(Row):
+    kind: Literal["outcome"] = "outcome"
+    outcome: Annotated[float, Field(allow_inf_nan=False)]
+    details: dict[str, Any]
+
+
+Content = MessageRow | ValueRow | LinkRow
+AnyRow = Content | StepRow | BoundaryRow | ConversationRow | OutcomeRow
+ROWS: TypeAdapter[AnyRow] = TypeAdapter(Annotated[AnyRow, Field(discriminator="kind")])
+
+
+def dump(row: AnyRow) -> dict[str, Any]:
+    return {"kind": row.kind, **row.model_dump(), "time": timestamp(row.time)}
+
+
+def timestamp(time: datetime) -> str:
+    """Of one width, so that times sort as text."""
+    return time.astimezone(UTC).isoformat(timespec="microseconds")

@@ -1,0 +1,191 @@
+"""One thread's rows, read back as boundaries and conversations."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage, SystemMessage, messages_from_dict
+
+from pairctx.middleware._actions import actions_in, is_error
+from pairctx.middleware._content import text_of
+from pairctx.middleware._entries import as_message
+from pairctx.middleware._view import block_in
+
+from ._conversations import Conversation
+from ._rows import (
+    AnyRow,
+    BoundaryFacts,
+    BoundaryRow,
+    Content,
+    ConversationRow,
+    LinkRow,
+    MessageRow,
+    OutcomeRow,
+    Row,
+    StepRow,
+    timestamp,
+)
+
+_HORIZON = 5
+R = TypeVar("R", bound=Row)
+
+
+class Boundary(BoundaryFacts):
+    """A logged boundary. Messages are in the form that the graph held them in."""
+
+    transcript: list[Any]
+    pre: list[Any]
+    post: list[Any]
+    afterwards: list[Any]
+    """What followed, up to the next boundary."""
+    system: list[str]
+    tools: list[dict[str, Any]]
+    state: dict[str, Any]
+    outcome: float | None
+
+    @property
+    def summary(self) -> str:
+        """All that the view shows for the folded turns: the compressor's text and the literals."""
+        carrier = next((message for message in map(as_message, self.post) if message.type == "human"), None)
+        return block_in(text_of(carrier.content)) if carrier else ""
+
+    @property
+    def replayable_live(self) -> bool:
+        return not (self.redacted or self.simulated)
+
+    @property
+    def aftermath(self) -> dict[str, int]:
+        """Of the first five tool calls afterwards: how many there were, failed, and had been made before."""
+        seen = {action.key for action in actions_in(map(as_message, self.transcript))}
+        counts = {"calls_after": 0, "errors_after": 0, "repeats_after": 0}
+        for action in actions_in(map(as_message, self.afterwards))[:_HORIZON]:
+            counts["calls_after"] += 1
+            counts["errors_after"] += bool(action.result and is_error(action.result))
+            counts["repeats_after"] += action.key in seen
+            seen.add(action.key)
+        return counts
+
+    def facts(self) -> dict[str, Any]:
+        """All but the messages and the state, as JSON data."""
+        derived = {
+            "summary": self.summary,
+            "outcome": self.outcome,
+            "replayable_live": self.replayable_live,
+            **self.aftermath,
+        }
+        return (
+            {name: getattr(self, name) for name in BoundaryFacts.model_fields}
+            | {"time": timestamp(self.time)}
+            | derived
+        )
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which part of a log to take. A time with no zone is local."""
+
+    threads: Sequence[str] = ()
+    policy: str | None = None
+    """A name, or a hash."""
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def takes(self, row: Row) -> bool:
+        named = self.policy in (None, getattr(row, "policy", None), getattr(row, "policy_hash", None))
+        after = not self.since or row.time >= self.since.astimezone()
+        return named and after and (not self.until or row.time < self.until.astimezone())
+
+
+class Thread:
+    def __init__(self, name: str, rows: list[AnyRow]) -> None:
+        self.name, self.rows = name, rows
+        self._content = {row.id: row for row in rows if isinstance(row, Content)}
+        self._messages: dict[str, BaseMessage] = {}
+
+    def of(self, kind: type[R], selection: Selection | None = None) -> list[R]:
+        return [row for row in self.rows if isinstance(row, kind) and (not selection or selection.takes(row))]
+
+    @cached_property
+    def outcome(self) -> float | None:
+        return next((row.outcome for row in self.of(OutcomeRow)), None)
+
+    def boundaries(self, selection: Selection | None = None) -> Iterator[Boundary]:
+        for row in sorted(self.of(BoundaryRow, selection), key=lambda row: (row.time, row.index)):
+            ending = self._endings.get(row.id)
+            yield Boundary.model_construct(
+                **{name: getattr(row, name) for name in BoundaryFacts.model_fields},
+                **{name: self.load(getattr(row, name)) for name in ("transcript", "pre", "post")},
+                **self._frame(row.frame),
+                afterwards=self.load(_messages_of(ending))[row.resumes_at :] if ending else [],
+                state={key: self.load(value) for key, value in row.state.items()},
+                outcome=self.outcome,
+            )
+
+    def conversations(self) -> Iterator[Conversation]:
+        """What was imported, and the latest that was recorded, without any that another one continues."""
+        sources: list[ConversationRow | StepRow] = [*self.of(ConversationRow)]
+        sources += [step for step in self.of(StepRow) if not step.simulated][-1:]
+        by_end = {source.messages: source for source in sources}
+        continued = {link.before for end in by_end for link in self._links(end)}
+        for source in (source for end, source in by_end.items() if end and end not in continued):
+            frame = self._frame(source.frame)
+            messages = [*map(SystemMessage, frame["system"]), *map(as_message, self.load(source.messages))]
+            yield Conversation(self.name, messages, frame["tools"], source.task, self.outcome)
+
+    def selected(self, selection: Selection) -> list[AnyRow]:
+        """The selected rows with all that they need, each after what it refers to."""
+        if selection == Selection(selection.threads):
+            return list(self._with_content(self.rows))
+        chosen: list[AnyRow] = [
+            row for row in self.rows if not isinstance(row, Content | OutcomeRow) and selection.takes(row)
+        ]
+        boundaries = {row.id for row in chosen if isinstance(row, BoundaryRow)}
+        chosen += (step for step in self.of(StepRow) if step.boundary in boundaries and not selection.takes(step))
+        return list(self._with_content([*chosen, *self.of(OutcomeRow)])) if chosen else []
+
+    def load(self, content_id: str | None) -> Any:
+        row = self._content.get(content_id or "")
+        if row is None or isinstance(row, LinkRow):
+            return [self.load(link.item) for link in self._links(content_id)][::-1]
+        if isinstance(row, MessageRow):
+            if row.id not in self._messages:
+                self._messages[row.id] = message_from(row.data)
+            return self._messages[row.id]
+        return row.data
+
+    def _frame(self, content_id: str) -> dict[str, Any]:
+        system, tools = self.load(content_id)
+        return {"system": system, "tools": tools}
+
+    @cached_property
+    def _endings(self) -> dict[str | None, StepRow | BoundaryRow]:
+        """For each boundary, the row that saw the most of what followed it: the latest."""
+        rows = [row for row in self.rows if isinstance(row, StepRow | BoundaryRow)]
+        return {row.boundary if isinstance(row, StepRow) else row.previous: row for row in rows}
+
+    def _links(self, end: str | None) -> Iterator[LinkRow]:
+        while isinstance(link := self._content.get(end or ""), LinkRow):
+            yield link
+            end = link.before
+
+    def _with_content(self, rows: Iterable[AnyRow]) -> Iterator[AnyRow]:
+        sent: set[str | None] = {None}
+        for row in rows:
+            stack: list[AnyRow] = [] if isinstance(row, Content) else [row]
+            while stack:  # a chain is far deeper than Python lets a recursion go
+                needed = next((ref for ref in stack[-1].references() if ref not in sent), None)
+                sent.add(needed)
+                if needed is None:
+                    yield stack.pop()
+                elif needed in self._content:
+                    stack.append(self._content[needed])
+
+
+def message_from(data: dict[str, Any]) -> BaseMessage:
+    return messages_from_dict([{"type": data["type"], "data": data}])[0]
+
+
+def _messages_of(row: StepRow | BoundaryRow) -> str | None:
+    return row.messages if isinstance(row, StepRow) else row.transcript
