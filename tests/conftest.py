@@ -6,6 +6,7 @@ import structlog
 from structlog.testing import capture_logs
 
 from support import SHARED
+from support.postgres import Postgres
 from support.server import Provider
 
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGCHAIN_TRACING_V2"] = "false"
@@ -36,3 +37,17 @@ def airline():
     if not path.exists():
         pytest.skip("the airline conversations are not beside this checkout")
     return path
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not Postgres.programs:
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    """Where a new log can be made, on each kind of database."""
+    return str(tmp_path / "log.db") if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()

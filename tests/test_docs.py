@@ -51,3 +51,9 @@ def test_an_example_ships_every_order(name):
 def test_the_example_takes_a_real_client(provider):
     assert "Shipped 0 of" in run_example("quickstart.py", "--model", "openai:m", env=provider.environment)
     assert [tool["function"]["name"] for tool in provider.bodies[0]["tools"]] == ["open_account", "next_order", "ship"]
+
+
+def test_the_rollout_example_goes_through_its_stages(tmp_path):
+    _, deploy, shadow, canary, promote, _ = re.split(r"\n\d\. ", run_example("rollout.py", tmp_path))
+    assert "tight" not in deploy and "shadow tight" in shadow and "roomy" not in promote
+    assert "roomy:" in canary and "tight:" in canary and (tmp_path / "export.jsonl").exists()

@@ -112,6 +112,7 @@ def test_events_go_to_the_custom_stream_and_the_log_without_message_text(adapter
         "tokens_before": size(history()),
         "tokens_after": size(view),
         "duration": end["duration"],
+        "policy_hash": agent.compactor.policy.hash,
         "prompt_hash": start["prompt_hash"],
         "fallback": None,
     }

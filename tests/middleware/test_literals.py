@@ -30,6 +30,11 @@ def block_after(*results, compressor=None, **options):
             "Your booking code is QWXZPL, for $1,240.50 on March 3, 2031.",
             ["booking code is: QWXZPL", "$1,240.50", "March 3, 2031"],
         ),
+        (
+            "PR #12 moves 1,250 lines to a.py, café/menü.txt and `src/utils`",
+            ["#12", "1,250", "a.py", "café/menü.txt", "src/utils"],
+        ),
+        (json.dumps({"file": "caf\udce9.txt"}), [r"caf\udce9.txt"]),
         ("Send it to 41 Elm Tree Road or ring +44 20 7946 0000.", ["41 Elm Tree Road", "+44 20 7946 0000"]),
         ("See (https://example.com/a?b=1&c=2).", ["https://example.com/a?b=1&c=2\n"]),
         (
@@ -91,8 +96,10 @@ def test_patterns_to_keep():
 def test_patterns_never_to_keep_hold_for_literals_the_summary_and_the_compressors_request():
     model = Model(default=summary("The key is sk-live1234."))
     results = ['{"id": "sk-live1234", "password": "hunter2x", "order_id": "ORD-1"}', "logged in with hunter2x"]
+    results.append('{"sk-liveword": "2031-01-01"}')
     block = block_after(*results, compressor=model, never_keep=[r"sk-\w+", r'password"?: "?\w+'])
     assert "ORD-1" in block and "live1234" not in block + text(model.requests[0]) and "hunter2x" not in block
+    assert "2031-01-01" in block and "liveword" not in block
 
 
 @pytest.mark.parametrize(

@@ -105,15 +105,30 @@ def test_an_interrupted_run_still_gives_a_valid_request(broken, length, adapter)
     assert_valid(Agent(adapter).send(*history(length), *BROKEN[broken]))
 
 
-def test_anthropics_own_message_format():
+def anthropic_view(steps, after_first=(), ending=()):
     views, messages = [], [{"role": "user", "content": TASK}]
-    for n in range(12):
+    for n in range(steps):
         use = {"type": "tool_use", "id": f"u{n}", "name": "f", "input": {}}
         result = {"type": "tool_result", "tool_use_id": f"u{n}", "content": f"REF-90{n} {words(100)}"}
         messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    messages[2]["content"] += after_first
     app = plain_graph(None, TypedDict("State", {"messages": list}), lambda state: views.append(state["messages"]))
-    make_compactor(Extract()).wrap(app.compile()).invoke({"messages": messages})
-    assert views[0][1:] == messages[-2:] and "REF-900" in views[0][0]["content"]
+    make_compactor(Extract()).wrap(app.compile()).invoke({"messages": [*messages, *ending]})
+    return views[0], messages
+
+
+def test_anthropics_own_message_format():
+    view, messages = anthropic_view(12)
+    assert view[1:] == messages[-2:] and "REF-900" in view[0]["content"]
+
+    stop = {"type": "text", "text": "Stop."}
+    assert stop in anthropic_view(12, after_first=[stop])[0][2]["content"]
+
+    stray = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "gone"}, stop]}
+    assert anthropic_view(1, ending=[stray])[0][-1]["content"] == [stop]
+
+    unanswered = {"role": "assistant", "content": [{"type": "tool_use", "id": "last", "name": "f", "input": {}}]}
+    assert anthropic_view(1, ending=[unanswered])[0][-1]["content"][0]["tool_use_id"] == "last"
 
 
 def test_imitated_delimiters_stay_quoted_data():

@@ -12,12 +12,13 @@ from langchain_core.messages import (
     convert_to_messages,
     convert_to_openai_messages,
 )
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.cache.memory import InMemoryCache
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
+from langgraph.prebuilt import create_react_agent
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
@@ -98,13 +99,14 @@ def test_replace_applies_the_nodes_write_to_the_view(reducer, returns):
     assert text(result["log"]) == text([*stays, AIMessage("ok")])
 
 
-def test_a_node_that_appends_in_place_and_returns_its_state():
+@pytest.mark.parametrize("length", [1, 12])
+def test_a_node_that_appends_in_place_and_returns_its_state(length):
     def agent(state):
         state["messages"].append(AIMessage(f"saw {len(state['messages'])}"))
         return state
 
     app = make_compactor().wrap(plain_graph(None, TypedDict("State", {"messages": list}), agent).compile())
-    assert text(app.invoke({"messages": history()})["messages"]) == text([*history(), AIMessage("saw 3")])
+    assert text(app.invoke({"messages": history(length)})["messages"]) == text([*history(length), AIMessage("saw 3")])
 
 
 @pytest.mark.parametrize("form", ["dicts", "tuples"])
@@ -121,7 +123,7 @@ def test_messages_with_no_ids_reach_the_node_in_their_own_form(form):
     app = make_compactor(summariser).wrap(plain_graph(None, state, agent).compile(checkpointer=InMemorySaver()))
     app.invoke({"messages": [*messages, {"role": "user", "content": "next"}]}, THREAD)
     result = app.invoke({"messages": [{"role": "user", "content": "next"}]}, THREAD)
-    assert all(isinstance(message, dict | tuple | list) for view in views for message in view)
+    assert isinstance(views[0][1], type(messages[0])) and not any(isinstance(m, BaseModel) for m in views[1])
     assert_valid(convert_to_messages(views[1]))
     assert len(summariser.requests) == 1 and len(result["messages"]) == len(messages) + 4
 
@@ -238,6 +240,7 @@ def graph_of(*names, state=MessagesState, node=lambda state: None):
         (graph_of("agent"), {"messages_key": "log"}, "no key 'log'"),
         (graph_of("agent", state=TypedDict("State", {"a": list, "b": list})), {}, "which key.*'a', 'b'"),
         (graph_of("agent", node=create_agent(Model())), {}, "wrap that subgraph"),
+        (create_react_agent(Model(), [], pre_model_hook=lambda state: state), {}, "pre_model_hook"),
         (plain_graph(None), {}, r"call \.compile"),
         (make_compactor().wrap(graph_of("agent")), {}, "already compacted"),
     ],
@@ -250,3 +253,57 @@ def test_what_cannot_be_wrapped_says_why(app, options, cause):
 def test_replace_refuses_a_reducer_that_only_appends():
     with pytest.raises(SettingsError, match="only appends"):
         make_compactor(transcript="replace").wrap(graph_of("agent", state=SCHEMAS["TypedDict"](REDUCERS["add"])))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda log: [*log[:-1], HumanMessage(log[-1].content + " with context")],
+        lambda log: log[:-1],
+        lambda log: [AIMessage("preface"), *log],
+    ],
+)
+def test_a_whole_list_with_changes_keeps_the_hidden_messages_in_place(write):
+    state = TypedDict("State", {"messages": list})
+    app = plain_graph(None, state, lambda s: {"messages": [*write(s["messages"]), AIMessage("ok")]}).compile()
+    expected, result = (
+        g.invoke({"messages": [*history(), HumanMessage("next")]}) for g in (app, make_compactor().wrap(app))
+    )
+    assert text(result["messages"]) == text(expected["messages"])
+
+
+def test_a_node_that_rewrites_every_message_loses_none():
+    def agent(state):
+        return {"messages": [*(HumanMessage(f"> {m.content}") for m in state["messages"]), AIMessage("ok")]}
+
+    app = make_compactor().wrap(plain_graph(None, TypedDict("State", {"messages": list}), agent).compile())
+    result = app.invoke({"messages": [*history(), HumanMessage("next")]})["messages"]
+    assert text(result) == text([HumanMessage(f"> {TASK}"), *history()[1:], HumanMessage("> next"), AIMessage("ok")])
+
+
+def test_a_handoff_from_an_agent_that_the_node_calls_carries_the_transcript():
+    def hand_over(state):
+        return Command(graph=Command.PARENT, update={"messages": [*state["messages"], AIMessage("over")]})
+
+    inner = plain_graph(None, node=hand_over).compile()
+    app = make_compactor().wrap(plain_graph(None, node=lambda state: inner.invoke(state)).compile())
+    messages = [*history(), HumanMessage("next")]
+    assert text(app.invoke({"messages": messages})["messages"]) == text([*messages, AIMessage("over")])
+
+
+@pytest.mark.parametrize("routes", [["a", "b"], [Send(name, {"messages": history()}) for name in "ab"]])
+def test_replace_waits_while_nodes_run_in_parallel(routes):
+    builder = StateGraph(MessagesState).add_conditional_edges(START, lambda state: routes)
+    for name in "ab":
+        builder.add_node(name, lambda state: {"messages": [AIMessage(f"saw {len(state['messages'])}")]})
+    app = make_compactor(transcript="replace").wrap(builder.compile(), node=["a", "b"])
+    assert text(app.invoke({"messages": history()})["messages"]) == text([*history(), *[AIMessage("saw 3")] * 2])
+
+
+def test_a_runnable_that_hands_the_view_back_streams_only_its_reply():
+    def agent(state):
+        return {"messages": [*state["messages"], AIMessage("ok")]}
+
+    app = make_compactor().wrap(plain_graph(None, node=RunnableLambda(agent)).compile())
+    chunks = app.stream({"messages": [*history(), HumanMessage("next")]}, stream_mode="messages")
+    assert [message.content for message, _ in chunks] == ["ok"]

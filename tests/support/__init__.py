@@ -175,3 +175,14 @@ def pairctx(*arguments, fails=False, env=None):
     result = CliRunner().invoke(command, list(map(str, arguments)), env=env, catch_exceptions=False)
     assert (result.exit_code != 0) == fails, result.output
     return result
+
+
+def listed(log, *options):
+    return json.loads(pairctx("log", "list", "--log", log, "--json", *options).stdout)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.02)

@@ -1,0 +1,145 @@
+import json
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import MessagesState
+from langgraph.graph.message import add_messages
+
+from pairctx.middleware import Extract, Policy
+from pairctx.offline import BoundaryLog, Placeholders
+from pairctx.triggers import TokenBudget
+from support import Agent, Model, history, listed, pairctx, plain_graph, steps, text, thread
+
+
+@pytest.fixture
+def source(tmp_path):
+    """Two threads under one policy; then, after `source.middle`, one of them under another."""
+    with BoundaryLog(tmp_path / "source.db") as log:
+        agent = Agent(recorder=log)
+        for name in ("a", "b 线"):
+            agent.send(HumanMessage(f"I am {name} \u2028\0"), *steps(12), config=thread(name))
+            log.record_outcome(name, 0.5, why="so-so")
+        log.middle = datetime.now(UTC).isoformat()
+        agent.compactor.swap(Policy(TokenBudget(700), Extract(), name="second"))
+        agent.send(HumanMessage("LATER"), *steps(12), config=thread("a"))
+    log.path = tmp_path / "source.db"
+    return log
+
+
+def exported(log, path, *options):
+    pairctx("log", "export", "--log", log, "--out", path, *options)
+    return path.read_text()
+
+
+def imported(file, log, *options):
+    return json.loads(pairctx("log", "import", file, "--log", log, "--json", *options).stdout)
+
+
+def test_an_export_is_restored_without_loss_and_only_once(source, location, tmp_path):
+    export = exported(source.path, tmp_path / "export.jsonl")
+    assert imported(tmp_path / "export.jsonl", location) == {"threads": 2, "boundaries": 3}
+    assert imported(tmp_path / "export.jsonl", location) == {"threads": 0, "boundaries": 0}
+    assert listed(location) == listed(source.path) and list(BoundaryLog(location).boundaries()) == list(
+        source.boundaries()
+    )
+    assert exported(location, tmp_path / "again.jsonl") == export
+
+
+def test_an_export_as_windows_saves_it(source, tmp_path):
+    export = exported(source.path, tmp_path / "export.jsonl")
+    (tmp_path / "export.jsonl").write_bytes(("\ufeff\r\n" + export.replace("\n", "\r\n\r\n")).encode())
+    imported(tmp_path / "export.jsonl", tmp_path / "new.db")
+    assert listed(tmp_path / "new.db") == listed(source.path)
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "expected", "absent"),
+    [("--thread", "b 线", [2], "I am a"), ("--policy", "second", [1], "I am b"), ("--since", None, [1], "I am b")],
+)
+def test_a_filtered_export_holds_only_what_its_boundaries_need(source, tmp_path, option, value, expected, absent):
+    assert absent not in exported(source.path, tmp_path / "part.jsonl", option, value or source.middle)
+    imported(tmp_path / "part.jsonl", tmp_path / "new.db")
+    everything = list(source.boundaries())
+    assert list(BoundaryLog(tmp_path / "new.db").boundaries()) == [everything[at] for at in expected]
+
+
+def test_until_leaves_out_what_came_later(source, tmp_path):
+    assert "LATER" not in exported(source.path, tmp_path / "part.jsonl", "--until", source.middle)
+    assert len(listed(source.path, "--until", source.middle)) == 2 and listed(source.path, "--until", "1d") == []
+
+
+DAMAGE = {
+    "not JSON": lambda lines: [*lines[:-2], "{oops", lines[-1]],
+    "tokens: Field required": lambda lines: [*lines[:-3], lines[-3].replace('"tokens":', '"x":'), *lines[-2:]],
+    "no earlier line": lambda lines: [lines[0], *lines[2:]],
+    "cut short": lambda lines: lines[:-1],
+    "format 2": lambda lines: [lines[0].replace("1", "2"), *lines[1:]],
+}
+
+
+@pytest.mark.parametrize("cause", DAMAGE)
+def test_a_bad_line_is_reported_by_number_and_nothing_is_imported(source, location, tmp_path, cause):
+    lines = exported(source.path, tmp_path / "export.jsonl").splitlines()
+    lines = [
+        lines[0],
+        *(line.replace('"thread": "', f'"thread": "{n}') for n in range(5) for line in lines[1:-1]),
+        lines[-1],
+    ]
+    damaged = DAMAGE[cause](lines)
+    (tmp_path / "export.jsonl").write_text("\n".join(damaged))
+    error = pairctx("log", "import", tmp_path / "export.jsonl", "--log", location, fails=True).stderr
+    number = int(error.split("line ")[1].split(":")[0])
+    assert cause in error and (cause == "cut short" or damaged[number - 1] != lines[number - 1])
+    assert listed(location) == listed(location, "--by", "policy") == []
+
+
+def test_an_import_is_redacted_too(source, tmp_path):
+    source.export(tmp_path / "export.jsonl")
+    with BoundaryLog(tmp_path / "new.db", redact=Placeholders("I am (a)")) as log:
+        log.import_from(tmp_path / "export.jsonl")
+        boundary = next(log.boundaries())
+    assert boundary.redacted and boundary.post[0].content.startswith("I am redacted_")
+
+
+def test_the_log_is_not_overwritten_by_its_export(source):
+    assert "log itself" in pairctx("log", "export", "--log", source.path, "--out", source.path, fails=True).stderr
+
+
+def test_imported_conversations_become_boundaries_once(location, tmp_path):
+    chat = convert_to_openai_messages([*history(), AIMessage("done")])
+    tools = [{"type": "function", "function": {"name": "lookup"}}]
+    (tmp_path / "chats.jsonl").write_text(json.dumps({"task": 7, "reward": 1, "messages": chat, "tools": tools}))
+    assert imported(tmp_path / "chats.jsonl", location) == {"threads": 1, "boundaries": 0}
+    pairctx("simulate", "--log", location, "--budget", 800)
+    first = listed(location)
+    pairctx("simulate", tmp_path / "chats.jsonl", "--log", location, "--budget", 800)
+    assert first and [b["id"] for b in listed(location)] == [b["id"] for b in first]
+    boundary = list(BoundaryLog(location).boundaries())[-1]
+    assert (boundary.task, boundary.outcome, boundary.tools, boundary.replayable_live) == ("7", 1, tools, False)
+    assert boundary.afterwards[-1].content == "done"
+
+
+DELTAS = DeltaChannel(lambda messages, writes: reduce(add_messages, writes, messages))
+
+
+@pytest.mark.parametrize("state", [MessagesState, TypedDict("State", {"messages": Annotated[list, DELTAS]})])
+def test_the_threads_of_a_checkpointer_are_imported(location, tmp_path, state):
+    with (PostgresSaver if "://" in location else SqliteSaver).from_conn_string(location) as saver:
+        saver.setup()
+        app = plain_graph(Model(), state).compile(checkpointer=saver)
+        for name in "aab":
+            app.invoke({"messages": history()}, thread(name))
+        expected = [text(app.get_state(thread(name)).values["messages"]) for name in "ab"]
+    log = tmp_path / "imported.db"
+    assert imported(location, log)["threads"] == 2
+    assert [text(conversation.messages) for conversation in BoundaryLog(log).conversations()] == expected
+    assert (
+        "keys are: 'messages'"
+        in pairctx("log", "import", location, "--log", log, "--messages-key", "x", fails=True).stderr
+    )

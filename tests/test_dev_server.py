@@ -1,0 +1,86 @@
+"""A wrapped graph under `langgraph dev`, which fails any run that blocks its event loop."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import pytest
+from langchain_core.messages import convert_to_openai_messages
+
+from support import ROOT, eventually, history, listed
+from support.postgres import free_port
+
+LANGGRAPH = Path(sys.executable).with_name("langgraph")
+SERVICE = """
+import time
+from pairctx.middleware import Compactor
+from pairctx.offline import BoundaryLog
+from support import Model, plain_graph, summary
+
+model = Model(default=lambda request: f"saw {len(request)}")
+compactor = Compactor(Model(default=summary()), policy="policy.toml", recorder=BoundaryLog("log.db"), on_error="raise")
+
+async def agent(state):
+    return {"messages": [await model.ainvoke(state["messages"])]}
+
+async def blocking(state):
+    time.sleep(0.01)
+
+graph = compactor.wrap(plain_graph(None, node=agent).compile())
+control = plain_graph(None, node=blocking).compile()
+"""
+
+
+@pytest.fixture
+def server(tmp_path):
+    if not LANGGRAPH.exists():
+        pytest.skip("the 'server' dependency group is not installed")
+    (tmp_path / "service.py").write_text(SERVICE)
+    (tmp_path / "policy.toml").write_text('[trigger]\nkind = "budget"\ntokens = 800\n')
+    graphs = {name: f"./service.py:{name}" for name in ("graph", "control")}
+    (tmp_path / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
+    port = free_port()
+    quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "1", "PYTHONPATH": str(ROOT / "tests")}
+    command = [LANGGRAPH, "dev", "--host", "127.0.0.1", "--port", str(port), "--no-browser", "--no-reload"]
+    with (
+        (tmp_path / "server.log").open("w") as output,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60) as client,
+    ):
+        process = subprocess.Popen(
+            command, cwd=tmp_path, env=os.environ | quiet, stdout=output, stderr=output, process_group=0
+        )
+
+        def is_up():
+            assert process.poll() is None, (tmp_path / "server.log").read_text()
+            with suppress(httpx.TransportError):
+                return client.get("/ok").is_success
+
+        try:
+            eventually(is_up, seconds=120)
+            yield client
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def test_recording_and_a_followed_policy_block_nothing(server, tmp_path):
+    def run(graph):
+        thread = server.post("/threads", json={}).json()["thread_id"]
+        body = {"assistant_id": graph, "input": {"messages": convert_to_openai_messages(history())}}
+        return server.post(f"/threads/{thread}/runs/wait", json=body).json()
+
+    assert run("graph")["messages"][-1]["content"] == "saw 3"
+    (tmp_path / "policy.toml").write_text('[trigger]\nkind = "never"\n')
+    time.sleep(1.1)
+    assert run("graph")["messages"][-1]["content"] == "saw 25"
+    eventually(lambda: len(listed(tmp_path / "log.db", "--by", "policy")) == 2)
+    assert len(listed(tmp_path / "log.db")) == 1
+    output = (tmp_path / "server.log").read_text()
+    assert "Blocking" not in output and "failed" not in output
+    assert "Blocking" in str(run("control"))  # the checks are on
