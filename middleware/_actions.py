@@ -1,6 +1,7 @@
 """The agent's tool calls, each with its result."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,22 @@ def is_error(result: BaseMessage) -> bool:
     """An error status, or a result that starts with "Error"."""
     text = text_of(result.content).lstrip()
     return getattr(result, "status", None) == "error" or text.startswith(("Error", "[error]"))
+
+
+@dataclass(frozen=True)
+class ErrorPattern:
+    """An error status, or a result in which the pattern is found."""
+
+    pattern: str
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.pattern)
+        except re.error as error:
+            raise ValueError(f"{self.pattern!r} is not a regular expression: {error}") from None
+
+    def __call__(self, result: BaseMessage) -> bool:
+        return getattr(result, "status", None) == "error" or bool(re.search(self.pattern, text_of(result.content)))
 
 
 @dataclass

@@ -95,7 +95,7 @@ class Compactor:
         elif given is None:
             raise SettingsError("give a chat model, a compressor such as Extract(), or policy=")
         else:
-            policy = Policy(TokenBudget(32_000) if trigger is None else trigger, _adjusted(given, prompt, literals))
+            policy = Policy(TokenBudget(32_000) if trigger is None else trigger, adjusted(given, prompt, literals))
         finder = Finder(compile_patterns("keep_patterns", keep_patterns), compile_patterns("never_keep", never_keep))
         layout = Layout(Counter(token_counter), pin, keep_turns, keep_thinking)
         engine = Engine(layout, finder, timeout, raises=on_error == "raise")
@@ -122,8 +122,8 @@ class Compactor:
         replacing = None if compressor is None else _as_compressor(compressor)
 
         def change(old: Policy) -> Policy:
-            adjusted = _adjusted(replacing or old.compressor, prompt, None)
-            return replace(old, trigger=old.trigger if trigger is None else trigger, compressor=adjusted)
+            new = adjusted(replacing or old.compressor, prompt, None)
+            return replace(old, trigger=old.trigger if trigger is None else trigger, compressor=new)
 
         return self._runner.policies.swap(None if policy is None else _as_source(policy), change)
 
@@ -163,7 +163,7 @@ def _as_compressor(model: Any) -> Compressor:
     return model if isinstance(model, Compressor) else Summarize(model)
 
 
-def _adjusted(compressor: Compressor, prompt: PromptLike | None, literals: bool | None) -> Compressor:
+def adjusted(compressor: Compressor, prompt: PromptLike | None, literals: bool | None) -> Compressor:
     if prompt is None and literals is None:
         return compressor
     if isinstance(compressor, Summarize):

@@ -1,5 +1,6 @@
 """Any value as JSON data, which can be read again without running code."""
 
+import math
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -16,14 +17,14 @@ def as_data(value: Any) -> Any:
 def is_data(value: Any, depth: int = 100) -> bool:
     if type(value) is dict:
         return depth > 0 and all(type(key) is str and is_data(item, depth - 1) for key, item in value.items())
-    if type(value) is list:
+    if type(value) in (list, tuple):  # checkpointers do not tell them apart either
         return depth > 0 and all(is_data(item, depth - 1) for item in value)
-    return type(value) in (str, int, float, bool, type(None))
+    return type(value) in (str, int, bool, type(None)) or (type(value) is float and math.isfinite(value))
 
 
 def _copied(value: Any) -> Any:
     if type(value) in (str, int, float, bool, type(None)):
-        return value
+        return value if is_data(value) else str(value)
     if isinstance(value, dict):
         return {str(_copied(key)): _copied(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -53,7 +53,7 @@ class Engine:
         if decision.compact and view.has_turns:
             plan = make_plan(view, decision.budget, decision.capacity)
             self._warn_if_crowded(request, plan, decision)
-            if plan.worthwhile:
+            if plan.worthwhile or (request.force and plan.folded):
                 after, boundary = yield from self._compact(request, policy, view, plan, signals, decision)
                 self._remember(request.scope, after.state)
                 return Step(after, True, signals, decision, shadows, boundary)
@@ -84,6 +84,8 @@ class Engine:
         except Exception as error:
             self.failed("trigger", error, request.thread)
             decision = Decision(False, "trigger failed")
+        if request.force:
+            return replace(decision, compact=True, reason="request")
         if isinstance(policy.trigger, Never):
             return decision
         if request.overflow:
@@ -143,7 +145,7 @@ class Engine:
         model = name_of(getattr(compressor, "model", None))
         # The summary is left out of the id: after a restart it is another text, for the same boundary.
         cut = view.state.boundary, after.state.span, after.state.clips, view.turns[-1].anchor
-        state = replace(after.state, boundary=digest(request.name, policy.hash, model, *cut)[:16])
+        state = replace(after.state, boundary=digest(request.name, request.site.node, policy.hash, model, *cut)[:16])
         return replace(after, state=state), BoundaryRecord(
             id=state.boundary,
             previous=view.state.boundary or None,
@@ -151,6 +153,7 @@ class Engine:
             pre=view.messages,
             post=after.messages,
             summary=state.block,
+            outlines={"pre": view.state.outline(), "post": state.outline()},
             tokens_before=view.tokens,
             tokens_after=after.tokens,
             signals=signals,

@@ -1,13 +1,15 @@
 """What the adapters need to know about the graph that they run in."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
 from cachetools import LRUCache, cached
 from langchain_core.messages import HumanMessage, RemoveMessage
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.channels import BaseChannel, BinaryOperatorAggregate, UntrackedValue
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import get_runtime
@@ -117,3 +119,13 @@ def require_replaceable(key: str, reducer: Reducer) -> None:
             f"the reducer of {key!r} only appends, so the transcript cannot be replaced: "
             "use add_messages, or wrap() with transcript='keep'"
         )
+
+
+@contextmanager
+def inherited(config: RunnableConfig) -> Iterator[None]:
+    """Most nodes call their model with no config, and it then takes the one in this variable."""
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)

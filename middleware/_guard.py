@@ -54,7 +54,9 @@ class Guard:
             if time.monotonic() < self._resume_at:
                 raise CompactionError("the compressor is paused after repeated failures")
             self._resume_at = time.monotonic() + _PAUSE_SECONDS  # one thread tries; the others keep waiting
-        ours = RunnableConfig(callbacks=[usage], tags=[TAG_NOSTREAM], run_name="pairctx.summary")
+        ours = RunnableConfig(
+            callbacks=[usage], tags=[TAG_NOSTREAM], run_name="pairctx.summary", metadata={"pairctx_compressor": True}
+        )
         span = replace(span, config=merge_configs(ensure_config(), ours), deadline=time.monotonic() + self._timeout)
         acompress = getattr(compressor, "acompress", None)
         try:

@@ -1,6 +1,7 @@
 """The triggers and compressors that a policy file can name, and their settings as plain data."""
 
 from dataclasses import fields, is_dataclass
+from types import FunctionType
 from typing import Any
 
 from pairctx.triggers import AllOf, AnyOf, Cooldown, MessageCount, Never, TokenBudget
@@ -35,7 +36,7 @@ def table_of(part: Any) -> dict[str, Any]:
 
 
 def describe(part: Any) -> Any:
-    """What a hash is taken of. A part of the user's is known by its name, and a dataclass by its fields too."""
+    """What a hash is taken of. A part of the user's is known by its name, and by its fields or bound values."""
     if type(part) in KINDS:
         return {name: describe(value) for name, value in table_of(part).items()}
     if isinstance(part, Prompt):
@@ -46,4 +47,8 @@ def describe(part: Any) -> Any:
         return part
     if is_dataclass(part) and not isinstance(part, type):
         return [type(part).__qualname__, *(describe(getattr(part, field.name)) for field in fields(part))]
+    if isinstance(part, FunctionType) and (
+        bound := [*(part.__defaults__ or ()), *(c.cell_contents for c in part.__closure__ or ())]
+    ):
+        return [part.__qualname__, *(value for value in bound if isinstance(value, str | int | float))]
     return getattr(part, "__qualname__", type(part).__qualname__)

@@ -37,11 +37,12 @@ _WORD_KINDS = [
         ("number", r"\d{3,4}|\d+\.\d+|\d+(?:\.\d+)?(?:ms|[smhd]|[kKMGT]i?B|px)"),
         ("", r"\d+(?:st|nd|rd|th|-[a-z]+)"),
         ("path", r"[\w./@-]*\w\.[a-z]{2,4}(?::\d+)?|[~./].*\w.*"),
-        ("id", r"(?=.*\d).{4,}|[A-Z#]+\d+"),
+        ("id", r"(?=.*\d).{4,}|[A-Z#]+-?\d+"),
         ("name", r"[A-Z]{5,}|.*\w_\w.*|[A-Za-z][a-z]+(?:[A-Z][a-z]+)+|\w+(?:-\w+){2,}"),
     ]
 ]
 _ID_FIELD = re.compile(r"(?:^|[_\W])(?i:id|uuid|code|token|key|ref|reference|number|sku|slug|cursor)s?$|[a-z]I[dD]s?$")
+_SENTENCE_END = re.compile(r"[.!?](?:\s+|$)|[\n\u3002]")
 _LABEL = re.compile(r"(?:[^\W\d][\w-]*\ ){0,2}[^\W\d][\w-]*(?=[\s\"'`*:=(\[\uff1a]{0,6}$)")
 
 
@@ -78,14 +79,16 @@ class Finder:
         """The literals of the entries, in order. `step` is the step that the first of them follows."""
         found: list[Literal] = []
         owners: dict[str, str] = {}
+        tools: dict[str, str] = {}
         for entry in entries:
             step += entry.role == "assistant"
             owner = next((owners.get(call_id, "") for call_id in answers_of(entry.message)), "")
-            own = list(self._in_text(text_of(entry.message.content), entry.message.name or "", owner))
+            tool = next((tools.get(call_id, "") for call_id in answers_of(entry.message)), "")
+            own = list(self._in_text(text_of(entry.message.content), tool, owner, tool.lower() in self._names))
             crowds = Counter((literal.kind, literal.label) for literal in own)
             found += (replace(x, source=entry.role, step=step, crowd=crowds[x.kind, x.label]) for x in own)
             for call in calls_of(entry.message):
-                owners[call["id"]] = _owner_of(call["args"])
+                owners[call["id"]], tools[call["id"]] = _owner_of(call["args"]), call["name"] or ""
                 found += (replace(x, source="call", step=step) for x in self._in_data(call["args"], "", ""))
         return self.without_secrets(found, entries)
 
@@ -111,28 +114,33 @@ class Finder:
             if not is_secret(x.value)
         ]
 
-    def _in_text(self, text: str, label: str, owner: str) -> Iterator[Literal]:
+    def _in_text(self, text: str, label: str, owner: str, named: bool = False) -> Iterator[Literal]:
         if text.lstrip()[:1] in ("{", "["):
             try:
                 data = json.loads(text, parse_float=str)  # 12.50 must stay 12.50
-                yield from list(self._in_data(data, "" if isinstance(data, dict) else label, owner))
+                yield from list(self._in_data(data, "" if isinstance(data, dict) else label, owner, named))
                 yield from (x for x in self._kept(text, label, owner) if x.label != label)
                 return
             except (ValueError, RecursionError):
                 pass
         text = self.redact(text)
         yield from self._kept(text, label, owner)
+        if named and 0 < len(text) <= _LONGEST:
+            yield Literal(text, "field", label, owner, structured=True)
         for match in self._named.finditer(text) if self.fields else ():
-            yield Literal((match[2] or match[3] or match[4]).strip(), "field", match[1], owner, structured=True)
+            if value := match[2] or match[3] or match[4]:
+                yield Literal(value.strip(), "field", match[1], owner, structured=True)
+            else:  # prose names the field but does not set its value apart
+                yield Literal(sentence_at(text, match.start()), "kept", "said", owner)
         for match in _CANDIDATE.finditer(text):
             kind, value = _classify(match)
             if kind and len(value) <= _LONGEST:
-                yield Literal(value, kind, _label_before(text, match.start()) or label or kind, owner)
+                yield Literal(value, kind, label_before(text, match.start()) or label or kind, owner)
 
     def _kept(self, text: str, label: str, owner: str) -> Iterator[Literal]:
         for pattern in self.keep:
             for match in filter(lambda match: match[0], pattern.finditer(text)):
-                yield Literal(match[0], "kept", _label_before(text, match.start()) or label or "value", owner)
+                yield Literal(match[0], "kept", label_before(text, match.start()) or label or "value", owner)
 
     def _in_data(self, data: Any, label: str, owner: str, named: bool = False) -> Iterator[Literal]:
         if isinstance(data, dict):
@@ -158,7 +166,7 @@ class Finder:
                 yield from self._in_data(item, parent + key, owner if is_own else own or owner, named or wanted)
 
     def _in_scalar(self, value: str, label: str, owner: str, named: bool) -> Iterator[Literal]:
-        kind = "field" if named and value else _kind_of_field(label, value)
+        kind = "field" if named and value else kind_of_field(label, value)
         if kind and len(value) <= _LONGEST:
             yield Literal(value, kind, label or kind, owner, structured=True)
             yield from self._kept(value, label, owner)
@@ -173,13 +181,21 @@ class Finder:
     def _named(self) -> re.Pattern[str]:
         names = "|".join(re.escape(field).replace("_", "[_ ]") for field in self.fields)
         value = r"""(?:"([^"\n]{1,200})"|'([^'\n]{1,200})'|([^\s,;}](?:(?![.!?](?:\s|$)|\s\w+=)[^\n,;}]){0,200}))"""
-        return re.compile(rf"""\b({names})["'`*]*(?:\ ?[:=]|\ is\b)[ *]*{value}""", re.IGNORECASE)
+        return re.compile(
+            rf"""(?<![A-Za-z0-9_])({names})(?![A-Za-z0-9_])(?:["'`*]*(?:\ ?[:=]|\ is\b)[ *]*{value})?""", re.IGNORECASE
+        )
 
 
 def mentions(text: str, value: str) -> bool:
     """Whether the value stands in the text by itself, not as part of a longer one."""
     alone = rf"(?<![A-Za-z0-9_]){re.escape(value)}(?![A-Za-z0-9_]|[-./][A-Za-z0-9])"
     return value in text and re.search(alone, text) is not None
+
+
+def sentence_at(text: str, at: int) -> str:
+    start = max(0, at - 150)
+    before, after = _SENTENCE_END.split(text[start:at])[-1], _SENTENCE_END.split(text[at : at + 150])[0]
+    return (before + after).strip()
 
 
 def _classify(match: re.Match[str]) -> tuple[str, str]:
@@ -195,7 +211,7 @@ def _classify(match: re.Match[str]) -> tuple[str, str]:
     return "" if is_key else kind, value
 
 
-def _kind_of_field(label: str, value: str) -> str:
+def kind_of_field(label: str, value: str) -> str:
     """The kind of a field's whole value, or "" where it is only text to search."""
     match = _CANDIDATE.match(value)
     kind = _classify(match)[0] if match and match.end() == len(value) else ""
@@ -210,7 +226,7 @@ def _kind_of_field(label: str, value: str) -> str:
 
 
 def _is_id(value: str) -> bool:
-    return _kind_of_field("", value) == "id"
+    return kind_of_field("", value) == "id"
 
 
 def _owner_of(record: Any, by_name_only: bool = False) -> str:
@@ -220,12 +236,12 @@ def _owner_of(record: Any, by_name_only: bool = False) -> str:
         (not _ID_FIELD.search(str(key)), f"{key} {value}")
         for key, value in items
         if isinstance(value, str | int) and len(str(value)) <= 64
-        if _kind_of_field(str(key), str(value)) in ("id", "path") and not isinstance(value, bool)
+        if kind_of_field(str(key), str(value)) in ("id", "path") and not isinstance(value, bool)
     ]
     ids = [(unnamed, owner) for unnamed, owner in ids if not (unnamed and by_name_only)]
     return min(ids, key=lambda found: found[0])[1] if ids else ""
 
 
-def _label_before(text: str, start: int) -> str:
+def label_before(text: str, start: int) -> str:
     match = _LABEL.search(text[max(0, start - 48) : start].rpartition("\n")[2])
     return match[0] if match else ""

@@ -2,8 +2,7 @@
 
 import operator
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,14 +11,14 @@ from cachetools import LRUCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
-from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langchain_core.runnables.config import merge_configs
 from langgraph.errors import ParentCommand
 from langgraph.types import Command
 
 from ._effects import Effect, Effects
 from ._entries import Entry, as_message
 from ._frame import REPLY_LIMITS, Frame
-from ._graph import Reducer, read_request, running_channels
+from ._graph import Reducer, inherited, read_request, running_channels
 from ._handback import replacement, restore
 from ._nodes import Node
 from ._runner import Outcome, Runner
@@ -129,21 +128,11 @@ class _NodeCall(BaseCallbackHandler):
 
 def _invocation(node: Runnable[Any, Any], state: Any, config: RunnableConfig) -> Effect:
     def call() -> Any:
-        with _inherited(config):
+        with inherited(config):
             return node.invoke(state, config)
 
     async def acall() -> Any:
-        with _inherited(config):
+        with inherited(config):
             return await node.ainvoke(state, config)
 
     return Effect(call, acall)
-
-
-@contextmanager
-def _inherited(config: RunnableConfig) -> Iterator[None]:
-    """Most nodes call their model with no config, and it then takes the one in this variable."""
-    token = var_child_runnable_config.set(config)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)

@@ -33,6 +33,8 @@ class BoundaryRecord:
     post: Sequence[Any]
     summary: str
     """All that the view shows for the folded turns: the compressor's text and the literals."""
+    outlines: Mapping[str, Any]
+    """Of the compaction state behind "pre" and "post"."""
     tokens_before: int
     tokens_after: int
     signals: Signals
@@ -64,8 +66,8 @@ class StepRecord:
     policy: Policy
     frame: Frame
     transcript: Sequence[Any]
-    versions: Sequence[object]
-    """One for each message of the transcript, which changes if the message does."""
+    versions: Sequence[str]
+    """One for each message of the transcript, which changes if its content does."""
     replaced_by: Sequence[Any] | None
     """What the transcript became, if it was replaced."""
     reply: Sequence[Any]

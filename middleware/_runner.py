@@ -119,7 +119,7 @@ class Runner:
                 policy=policy,
                 frame=model.frame if model else request.frame,
                 transcript=[entry.raw for entry in entries],
-                versions=[(entry.digest, entry.message.id) for entry in entries],
+                versions=[entry.digest for entry in entries],
                 replaced_by=view.messages if outcomes[-1].replaces else None,
                 reply=model.reply_in(result) if model and result is not None else [],
                 tokens=view.tokens,

@@ -44,11 +44,17 @@ class State:
         fields = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
         return {"format": _FORMAT, **fields}
 
+    def outline(self) -> dict[str, Any]:
+        """Enough to rebuild the view, given the block, and with none of the thread's text."""
+        fields = replace(self, summary="", literals=(), boundary="").dump()
+        fields |= {"block": bool(self.block), "embedded": bool(self.embedded)}
+        return {name: value for name, value in fields.items() if value}
+
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> "State":
         fields = dict(data)
         if (found := fields.pop("format", None)) != _FORMAT:
             raise CompactionError(f"the checkpoint has compaction state format {found}; this release reads {_FORMAT}")
-        fields["literals"] = [Literal(**literal) for literal in fields["literals"]]
+        fields["literals"] = [Literal(**literal) for literal in fields.get("literals", [])]
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
         return cls(**values)

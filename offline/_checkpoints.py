@@ -64,7 +64,9 @@ def _opened(source: str | PathLike[str]) -> Iterator[tuple[Any, list[str]]]:
                 threads = [row[0] for row in file.execute(_THREADS)]
                 yield SqliteSaver(file, serde=serde), threads
         except sqlite3.Error as error:
-            raise FileFormatError(f"{url.database} cannot be read as a LangGraph checkpointer: {error}") from None
+            raise FileFormatError(
+                f"{url.database} cannot be read as a LangGraph checkpointer ({error}); export a log first"
+            ) from None
         return
     try:
         import psycopg

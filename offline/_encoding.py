@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -11,7 +12,7 @@ from langchain_core.messages import BaseMessage
 from pairctx.middleware import StepRecord
 from pairctx.middleware._content import text_of
 from pairctx.middleware._data import as_data
-from pairctx.middleware._entries import as_message, digest
+from pairctx.middleware._entries import Entry, as_message, digest
 from pairctx.middleware._recorder import BoundaryRecord, GraphState
 from pairctx.triggers import Decision
 
@@ -37,13 +38,23 @@ def chain(items: Iterable[Any], before: Chain | None = None) -> Chain | None:
     return before
 
 
-def extend(known: list[Chain], transcript: Sequence[Any], versions: Sequence[object]) -> list[Chain]:
-    """The chain up to each message of the transcript, reusing those of `known` that it still begins with."""
-    changed = (at for at, (link, version) in enumerate(zip(known, versions, strict=False)) if link.version != version)
-    links = known[: next(changed, len(versions))]
-    for item, version in zip(transcript[len(links) :], versions[len(links) :], strict=True):
-        links.append(Chain(links[-1] if links else None, copy.copy(item), version))
-    return links
+class Transcript:
+    """A thread's transcript from step to step, as chains that grow with it."""
+
+    def __init__(self) -> None:
+        self._links: list[Chain] = []
+
+    def update(self, step: StepRecord) -> Chain | None:
+        # A system message that is refreshed at each step must not cost a new chain for all that follows it.
+        system = list(takewhile(lambda message: Entry.read(message).role == "system", step.transcript))
+        items, versions, links = step.transcript[len(system) :], step.versions[len(system) :], self._links
+        changed = (at for at, (link, new) in enumerate(zip(links, versions, strict=False)) if link.version != new)
+        del links[next(changed, len(versions)) :]
+        for item, version in zip(items[len(links) :], versions[len(links) :], strict=True):
+            links.append(Chain(links[-1] if links else None, copy.copy(item), version))
+        if not links:
+            return chain(system)
+        return Chain(chain(system), links[-1]) if system else links[-1]
 
 
 @dataclass(frozen=True)
@@ -54,14 +65,17 @@ class PendingStep:
     transcript: Chain | None
     end: Chain | None
     resumes_at: int
+    replaced: bool
     views: list[tuple[Chain | None, Chain | None]]
+    snapshot: str | None = None
 
     @classmethod
     def of(cls, step: StepRecord, transcript: Chain | None) -> "PendingStep":
         start = transcript if step.replaced_by is None else chain(step.replaced_by)
         views = [(chain(boundary.pre), chain(boundary.post)) for boundary in step.boundaries]
         light = replace(step, transcript=(), versions=(), replaced_by=None)
-        return cls(light, transcript, chain(step.reply, start), len(step.replaced_by or step.transcript), views)
+        resumes_at = len(step.replaced_by or step.transcript)
+        return cls(light, transcript, chain(step.reply, start), resumes_at, step.replaced_by is not None, views)
 
 
 class Encoder:
@@ -70,7 +84,11 @@ class Encoder:
     def __init__(self, thread: str, time: datetime, stored: set[str], redact: Redact | None) -> None:
         self.rows: list[AnyRow] = []
         self._stored, self._redact = stored, redact
-        self._common: dict[str, Any] = {"thread": thread, "time": time}
+        self.thread, self.time = thread, time
+
+    @property
+    def _common(self) -> dict[str, Any]:
+        return {"thread": self.thread, "time": self.time}
 
     def step(self, pending: PendingStep) -> None:
         step = pending.step
@@ -109,11 +127,8 @@ class Encoder:
 
     def conversation(self, conversation: Conversation) -> None:
         messages, frame = self.link(chain(conversation.messages)), self._frame([], conversation.tools)
-        self.add(
-            ConversationRow(**self._common, id=digest(messages), task=conversation.task, frame=frame, messages=messages)
-        )
-        if conversation.reward is not None:
-            self.outcome(conversation.reward, {})
+        fields: dict[str, Any] = {"task": conversation.task, "outcome": conversation.reward, "frame": frame}
+        self.add(ConversationRow(**self._common, **fields, id=digest(messages), messages=messages))
 
     def outcome(self, outcome: float, details: dict[str, Any]) -> None:
         self.add(OutcomeRow(**self._common, id="outcome", outcome=outcome, details=details))
@@ -124,9 +139,12 @@ class Encoder:
             missing.append(end)
             end = end.before
         for link in reversed(missing):
-            before, item = link.before.id if link.before else None, self._item(link.item)
-            link.id = digest(before, item)
-            self._add_content(LinkRow(**self._common, id=link.id, before=before, item=item))
+            before, spliced = link.before.id if link.before else None, isinstance(link.item, Chain)
+            item = self.link(link.item) or "" if spliced else self._item(link.item)
+            link.id, message_id = digest(before, item), link.item.id if isinstance(link.item, BaseMessage) else None
+            self._add_content(
+                LinkRow(**self._common, id=link.id, before=before, item=item, message_id=message_id, spliced=spliced)
+            )
             end = link
         return end.id if end else None
 
@@ -135,11 +153,10 @@ class Encoder:
 
     def _boundary(self, boundary: BoundaryRecord, pending: PendingStep, fields: dict[str, Any]) -> None:
         site, graph = pending.step.site, pending.step.graph_state or GraphState(values={})
-        # A list in the state often grows with the thread, so it too shares its beginning.
-        state = {
-            key: self.link(chain(value)) if value and isinstance(value, list) else self._item(value)
-            for key, value in graph.values.items()
-        }
+        # A list or an object in the state often grows with the thread, so it too shares its beginning.
+        maps = [key for key, value in graph.values.items() if isinstance(value, dict)]
+        values = {key: list(value.items()) if key in maps else value for key, value in graph.values.items()}
+        state = {k: self.link(chain(v)) if v and isinstance(v, list) else self._item(v) for k, v in values.items()}
         names = (as_message(message).response_metadata.get("model_name") for message in reversed(boundary.pre))
         row = dict(
             self._common | fields,
@@ -154,7 +171,10 @@ class Encoder:
             redacted=False,
             transcript=self.link(pending.transcript),
             state=state,
+            state_maps=maps,
             resumes_at=pending.resumes_at,
+            replaced=pending.replaced,
+            snapshot=pending.snapshot,
         )
         self.add(BoundaryRow.model_validate(row))
 
@@ -165,6 +185,7 @@ class Encoder:
         row: AnyRow
         if isinstance(item, BaseMessage):
             fields = {name: value for name, value in item if name == "content" or value not in (None, [], {})}
+            fields.pop("id", None)
             row = MessageRow(**self._common, id="", data=as_data(fields))
         else:
             row = ValueRow(**self._common, id="", data=as_data(item))
@@ -181,7 +202,7 @@ class Encoder:
 
 
 _COPIED = (
-    *("id", "previous", "index", "tokens_before", "tokens_after"),
+    *("id", "previous", "index", "outlines", "tokens_before", "tokens_after"),
     *("prompt_hash", "compressor_model", "fallback", "seconds"),
 )
 

@@ -7,3 +7,11 @@ class FileFormatError(ValueError):
 
 class LogError(OSError):
     """The log's database cannot be reached or written."""
+
+
+class SuiteError(ValueError):
+    """A suite that does not keep its contract."""
+
+
+class Stopped(RuntimeError):
+    """A run ended early, at its spend limit or in an outage. Running it again resumes it."""

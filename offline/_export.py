@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 from pairctx.middleware._entries import digest
 
 from ._errors import FileFormatError
+from ._files import private_file
 from ._rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump
 from ._thread import message_from
 
@@ -19,22 +19,13 @@ _NAME = "pairctx-export"
 
 
 def write_export(path: Path, threads: Iterable[list[AnyRow]]) -> Counter[str]:
-    """The file appears whole or not at all, and only its owner can read it."""
     counts = Counter[str]()
-    if path.exists() and not path.is_file():
-        raise FileFormatError(f"{path} is not a regular file")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-        try:
-            print(json.dumps({"kind": _NAME, "format": FORMAT}), file=file)
-            for rows in filter(None, threads):
-                counts.update(["thread", *(row.kind for row in rows)])
-                file.writelines(f"{json.dumps(dump(row))}\n" for row in rows)
-            print(json.dumps({"kind": "end"}), file=file)
-            file.close()
-            Path(file.name).replace(path)
-        finally:
-            Path(file.name).unlink(missing_ok=True)
+    with private_file(path) as file:
+        print(json.dumps({"kind": _NAME, "format": FORMAT}), file=file)
+        for rows in filter(None, threads):
+            counts.update(["thread", *(row.kind for row in rows)])
+            file.writelines(f"{json.dumps(dump(row))}\n" for row in rows)
+        print(json.dumps({"kind": "end"}), file=file)
     return counts
 
 
@@ -54,7 +45,9 @@ def read_export(path: Path) -> Iterator[AnyRow]:
                 kind = data.get("kind") if isinstance(data, dict) else None
                 ended = kind == "end"
                 if kind == _NAME and data.get("format") != FORMAT:
-                    raise ValueError(f"the export has format {data.get('format')}; this release reads format {FORMAT}")
+                    raise ValueError(
+                        f"the export has format {data.get('format')!r}; this release reads format {FORMAT}"
+                    )
                 if kind in (_NAME, "end"):
                     continue
                 row = _row(data)

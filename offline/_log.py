@@ -26,7 +26,7 @@ from pairctx.triggers._signals import require_count
 from ._arms import compare_arms
 from ._checkpoints import is_database, read_checkpoints
 from ._conversations import Conversation, read_conversations
-from ._encoding import Chain, Encoder, PendingStep, extend
+from ._encoding import Encoder, PendingStep, Transcript
 from ._errors import LogError
 from ._export import is_export, read_export, write_export
 from ._redaction import Redact, redacted
@@ -66,7 +66,7 @@ class BoundaryLog:
         # In a thread, because a server may build this on its event loop.
         self._store = detach(partial(Store, path_or_url, create=create)).result()
         self._writer = Writer(self._store, redact, buffer)
-        self._chains: LRUCache[tuple[str, str | None], list[Chain]] = LRUCache(512)
+        self._chains: LRUCache[tuple[str, str | None], Transcript] = LRUCache(512)
         self._lock = threading.Lock()
         try:
             detach(self._store.open).result(timeout=1 if create else None)
@@ -85,8 +85,8 @@ class BoundaryLog:
         if in_share(step.thread, self._sample, "sample"):
             key = step.thread, step.site.node
             with self._lock:
-                links = self._chains[key] = extend(self._chains.get(key, []), step.transcript, step.versions)
-            pending = PendingStep.of(step, links[-1] if links else None)
+                transcript = self._chains.setdefault(key, Transcript()).update(step)
+            pending = PendingStep.of(step, transcript)
             self._put(step.thread, lambda encoder: encoder.step(pending))
 
     def record_outcome(self, thread: object, outcome: float, **details: Any) -> None:
@@ -169,11 +169,15 @@ class BoundaryLog:
 
     def forget(self, *threads: object) -> int:
         """Erase the threads. Returns how many the log had."""
+        if any(isinstance(thread, list | tuple | set) for thread in threads):
+            raise TypeError("pass each thread as an argument of its own: forget(*threads)")
         self.flush()
         return self._store.erase(list(map(str, threads)))
 
     def prune(self, older_than: timedelta) -> int:
         """Erase each thread in which nothing has been recorded for this long. Returns how many."""
+        if older_than < timedelta(0):
+            raise ValueError("that time is in the future, so every thread would be erased")
         self.flush()
         return self._store.erase(self._store.threads(idle_since=datetime.now(UTC) - older_than))
 

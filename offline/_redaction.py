@@ -7,16 +7,21 @@ from typing import Any
 
 from pairctx.middleware._compactor import compile_patterns
 
-from ._rows import AnyRow, BoundaryRow, MessageRow, OutcomeRow, ValueRow
+from ._rows import AnyRow, BoundaryRow, MessageRow, OutcomeRow, ValueRow, WorkRow
 
 Redact = Callable[[str], str]
 
-_STRUCTURE = ("type", "role", "status", "usage_metadata")
-_USERS_DATA = ("args", "input", "artifact", "additional_kwargs")
+# The words that give a message its structure. They are no one's data, and without them it could not be read.
+_STRUCTURE = {
+    *("type", "role", "content", "text", "name", "id", "args", "status", "error", "success", "artifact"),
+    *("additional_kwargs", "response_metadata", "tool_calls", "invalid_tool_calls", "tool_call", "tool_call_id"),
+    *("invalid_tool_call", "function", "arguments", "tool_use", "tool_result", "tool_use_id", "input"),
+    *("human", "ai", "system", "tool", "chat", "user", "assistant", "developer", "AIMessageChunk"),
+}
 
 
 class Placeholders:
-    """Replaces each match of the patterns, or its first group, by a placeholder. Equal values get equal placeholders.
+    """Replaces each match of the patterns by a placeholder. Equal values get equal placeholders.
 
     Give every process the same secret `key`. Without one, a value that can be guessed can be confirmed.
     """
@@ -25,7 +30,7 @@ class Placeholders:
         self._patterns, self._key = compile_patterns("Placeholders", patterns), key.encode()
 
     def __call__(self, text: str) -> str:
-        found = (match.span(min(1, pattern.groups)) for pattern in self._patterns for match in pattern.finditer(text))
+        found = (match.span() for pattern in self._patterns for match in pattern.finditer(text))
         parts, done = [], 0
         # All patterns see the original text, so that none matches inside another's placeholder.
         for start, end in sorted(found, key=lambda span: (span[0], -span[1])):
@@ -37,29 +42,30 @@ class Placeholders:
 
 
 def redacted(row: AnyRow, redact: Redact) -> AnyRow:
-    if isinstance(row, MessageRow | ValueRow):
-        return row.model_copy(update={"data": scrub(row.data, redact, is_message=isinstance(row, MessageRow))})
-    if isinstance(row, BoundaryRow):
-        return row.model_copy(update={"redacted": True})
-    if isinstance(row, OutcomeRow):
-        return row.model_copy(update={"details": scrub(row.details, redact)})
-    return row
+    changes: dict[str, Any] = {}
+    if isinstance(row, MessageRow):
+        usage = {key: value for key, value in row.data.items() if key == "usage_metadata"}
+        changes["data"] = _scrub({key: value for key, value in row.data.items() if key not in usage}, redact) | usage
+    elif isinstance(row, ValueRow):
+        changes["data"] = _scrub(row.data, redact)
+    elif isinstance(row, BoundaryRow):
+        changes = {"redacted": True, "outlines": {}, "snapshot": None}
+    elif isinstance(row, OutcomeRow):
+        changes["details"] = _scrub(row.details, redact)
+    elif isinstance(row, WorkRow):
+        texts = {key: _scrub(row.result[key], redact) for key in ("text", "summaries", "ending") if key in row.result}
+        changes = {"result": row.result | texts, "detail": _scrub(row.detail, redact)}
+    return row.model_copy(update=changes)
 
 
-def scrub(value: Any, redact: Redact, *, is_message: bool = False) -> Any:
-    """A message keeps its structure. In any other data, keys and numbers are text like the rest."""
+def _scrub(value: Any, redact: Redact) -> Any:
+    """Keys and numbers are text like the rest."""
     if isinstance(value, list):
-        return [scrub(item, redact, is_message=is_message) for item in value]
-    if isinstance(value, dict) and (is_message or {"role", "content"} <= value.keys()):
-        return {
-            key: item if key in _STRUCTURE else scrub(item, redact, is_message=key not in _USERS_DATA)
-            for key, item in value.items()
-        }
+        return [_scrub(item, redact) for item in value]
     if isinstance(value, dict):
-        return {scrub(key, redact): scrub(item, redact) for key, item in value.items()}
-    if isinstance(value, str) or (type(value) in (int, float) and not is_message):
-        text = redact(str(value))
-        if not isinstance(text, str):
-            raise TypeError("the redaction hook must return text")
-        return value if text == str(value) else text
-    return value
+        return {_scrub(key, redact): _scrub(item, redact) for key, item in value.items()}
+    if type(value) not in (str, int, float) or value in _STRUCTURE:
+        return value
+    if not isinstance(text := redact(str(value)), str):
+        raise TypeError("the redaction hook must return text")
+    return value if text == str(value) else text

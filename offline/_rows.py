@@ -43,6 +43,10 @@ class LinkRow(Row):
     kind: Literal["link"] = "link"
     before: str | None
     item: str
+    message_id: str | None = None
+    """Kept here, and out of every digest, since a history that is sent again gets new ids."""
+    spliced: bool = False
+    """The item is a list, whose own items follow."""
 
     def references(self) -> Iterator[str | None]:
         yield from (self.before, self.item)
@@ -106,22 +110,35 @@ class BoundaryFacts(Row):
     tokens_after: int
     fallback: str | None
     seconds: float
-    usage: dict[str, int]
+    usage: dict[Literal["calls", "input_tokens", "output_tokens"], int] = Field(min_length=3)
     converted: list[str]
     """The keys of the state whose values were not plain JSON data."""
     redacted: bool
     simulated: bool
 
 
-class BoundaryRow(BoundaryFacts):
+class Resumption(BoundaryFacts):
+    """What it takes to go on from a boundary, besides its messages."""
+
+    replaced: bool
+    """Whether the view was written over the transcript."""
+    resumes_at: int
+    """The length of the transcript when the agent went on."""
+    outlines: dict[str, dict[str, Any]]
+    """Where the view was cut, for "pre" and "post". Empty if redacted."""
+    snapshot: str | None = None
+    """Of a suite's environment, in base64."""
+
+
+class BoundaryRow(Resumption):
     kind: Literal["boundary"] = "boundary"
     transcript: str
     pre: str
     post: str
     frame: str
     state: dict[str, str]
-    resumes_at: int
-    """The length of the transcript when the agent went on, which is the view's if it was replaced."""
+    state_maps: list[str]
+    """The keys of the state whose value is an object, stored as a list of [key, value]."""
 
     def references(self) -> Iterator[str | None]:
         yield from (self.transcript, self.pre, self.post, self.frame, *self.state.values())
@@ -131,6 +148,7 @@ class ConversationRow(Row):
     """History that was imported."""
 
     kind: Literal["conversation"] = "conversation"
+    outcome: float | None
     task: str | None
     frame: str
     messages: str | None
@@ -145,8 +163,24 @@ class OutcomeRow(Row):
     details: dict[str, Any]
 
 
+class WorkRow(Row):
+    """A piece of offline work that cost tokens: an episode, a continuation, or an optimiser's answer."""
+
+    kind: Literal["work"] = "work"
+    about: dict[str, Any]
+    """Says which piece it is. The id is a digest of it."""
+    status: Literal["done", "diverged", "outage", "stopped"]
+    detail: str = ""
+    tokens: int
+    result: dict[str, Any]
+    messages: str | None
+
+    def references(self) -> Iterator[str | None]:
+        yield self.messages
+
+
 Content = MessageRow | ValueRow | LinkRow
-AnyRow = Content | StepRow | BoundaryRow | ConversationRow | OutcomeRow
+AnyRow = Content | StepRow | BoundaryRow | ConversationRow | OutcomeRow | WorkRow
 ROWS: TypeAdapter[AnyRow] = TypeAdapter(Annotated[AnyRow, Field(discriminator="kind")])
 
 

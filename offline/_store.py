@@ -18,7 +18,7 @@ from ._rows import FORMAT, ROWS, AnyRow, dump, timestamp
 
 _KEY = ("thread", "kind", "id")
 _CONTENT = ("message", "value", "link")
-_REVISED = ("step", "boundary", "outcome")  # a retry or a correction replaces these; other rows never change
+_REVISED = ("step", "boundary", "outcome", "work")  # a retry or a correction replaces these; other rows never change
 _SETUP_LOCK = 0x70616972
 
 _schema = sa.MetaData()
@@ -85,10 +85,17 @@ class Store:
             connection.scalars(sa.select(_rows.c.id).where(_rows.c.thread == thread, _rows.c.kind.in_(_CONTENT)))
         )
 
+    def holds(self, connection: sa.Connection, thread: str, content_id: str) -> bool:
+        match = _rows.c.thread == thread, _rows.c.kind.in_(_CONTENT), _rows.c.id == content_id
+        return connection.scalar(sa.select(_rows.c.id).where(*match)) is not None
+
     def threads(self, *, idle_since: datetime | None = None, boundary: str | None = None) -> list[str]:
         query = sa.select(_rows.c.thread).group_by(_rows.c.thread)
         if idle_since:
-            query = query.having(sa.func.max(_rows.c.time) < timestamp(idle_since))
+            # Offline work on a thread does not make its data any younger.
+            real = _rows.c.kind.in_(("step", "conversation", "outcome")) & ~_rows.c.fields.contains('"simulated":true')
+            latest = sa.func.coalesce(sa.func.max(sa.case((real, _rows.c.time))), sa.func.max(_rows.c.time))
+            query = query.having(latest < timestamp(idle_since))
         if boundary:
             query = query.where(_rows.c.kind == "boundary", _rows.c.id.startswith(boundary, autoescape=True))
         with self.transaction() as connection:
@@ -138,6 +145,7 @@ class Store:
         if self.is_sqlite:
             Path(self.name).chmod(0o600)
             with self._begin(writes=False) as connection:
+                connection.exec_driver_sql("PRAGMA page_size=8192")  # rows of a few kilobytes pack badly in less
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         with self._begin(writes=True) as connection:
             if not self.is_sqlite:  # several servers may start at once

@@ -23,8 +23,10 @@ from ._rows import (
     LinkRow,
     MessageRow,
     OutcomeRow,
+    Resumption,
     Row,
     StepRow,
+    WorkRow,
     timestamp,
 )
 
@@ -32,7 +34,7 @@ _HORIZON = 5
 R = TypeVar("R", bound=Row)
 
 
-class Boundary(BoundaryFacts):
+class Boundary(Resumption):
     """A logged boundary. Messages are in the form that the graph held them in."""
 
     transcript: list[Any]
@@ -48,8 +50,7 @@ class Boundary(BoundaryFacts):
     @property
     def summary(self) -> str:
         """All that the view shows for the folded turns: the compressor's text and the literals."""
-        carrier = next((message for message in map(as_message, self.post) if message.type == "human"), None)
-        return block_in(text_of(carrier.content)) if carrier else ""
+        return block_of(self.post) if self.redacted or "block" in self.outlines["post"] else ""
 
     @property
     def replayable_live(self) -> bool:
@@ -92,6 +93,10 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.threads, str):
+            object.__setattr__(self, "threads", [self.threads])
+
     def takes(self, row: Row) -> bool:
         named = self.policy in (None, getattr(row, "policy", None), getattr(row, "policy_hash", None))
         after = not self.since or row.time >= self.since.astimezone()
@@ -109,17 +114,18 @@ class Thread:
 
     @cached_property
     def outcome(self) -> float | None:
-        return next((row.outcome for row in self.of(OutcomeRow)), None)
+        outcomes = [row.outcome for row in self.of(OutcomeRow)] + [row.outcome for row in self.of(ConversationRow)]
+        return next(iter(outcomes), None)
 
     def boundaries(self, selection: Selection | None = None) -> Iterator[Boundary]:
         for row in sorted(self.of(BoundaryRow, selection), key=lambda row: (row.time, row.index)):
             ending = self._endings.get(row.id)
             yield Boundary.model_construct(
-                **{name: getattr(row, name) for name in BoundaryFacts.model_fields},
+                **{name: getattr(row, name) for name in Resumption.model_fields},
                 **{name: self.load(getattr(row, name)) for name in ("transcript", "pre", "post")},
                 **self._frame(row.frame),
                 afterwards=self.load(_messages_of(ending))[row.resumes_at :] if ending else [],
-                state={key: self.load(value) for key, value in row.state.items()},
+                state={k: dict(self.load(v)) if k in row.state_maps else self.load(v) for k, v in row.state.items()},
                 outcome=self.outcome,
             )
 
@@ -131,7 +137,11 @@ class Thread:
         continued = {link.before for end in by_end for link in self._links(end)}
         for source in (source for end, source in by_end.items() if end and end not in continued):
             frame = self._frame(source.frame)
-            messages = [*map(SystemMessage, frame["system"]), *map(as_message, self.load(source.messages))]
+            boundaries = (
+                {boundary.id: boundary for boundary in self.boundaries()} if isinstance(source, StepRow) else {}
+            )
+            history = unreplaced(self.load(source.messages), getattr(source, "boundary", None), boundaries)
+            messages = [*map(SystemMessage, frame["system"]), *history]
             yield Conversation(self.name, messages, frame["tools"], source.task, self.outcome)
 
     def selected(self, selection: Selection) -> list[AnyRow]:
@@ -143,17 +153,24 @@ class Thread:
         ]
         boundaries = {row.id for row in chosen if isinstance(row, BoundaryRow)}
         chosen += (step for step in self.of(StepRow) if step.boundary in boundaries and not selection.takes(step))
+        chosen += (
+            work for work in self.of(WorkRow) if work.about.get("boundary") in boundaries and not selection.takes(work)
+        )
         return list(self._with_content([*chosen, *self.of(OutcomeRow)])) if chosen else []
 
     def load(self, content_id: str | None) -> Any:
         row = self._content.get(content_id or "")
         if row is None or isinstance(row, LinkRow):
-            return [self.load(link.item) for link in self._links(content_id)][::-1]
-        if isinstance(row, MessageRow):
-            if row.id not in self._messages:
-                self._messages[row.id] = message_from(row.data)
-            return self._messages[row.id]
+            return [item for link in reversed(list(self._links(content_id))) for item in self._items(link)]
         return row.data
+
+    def _items(self, link: LinkRow) -> list[Any]:
+        row = self._content.get(link.item)
+        if not isinstance(row, MessageRow):
+            return list(self.load(link.item)) if link.spliced else [self.load(link.item)]
+        if link.id not in self._messages:
+            self._messages[link.id] = message_from({**row.data, "id": link.message_id})
+        return [self._messages[link.id]]
 
     def _frame(self, content_id: str) -> dict[str, Any]:
         system, tools = self.load(content_id)
@@ -181,6 +198,21 @@ class Thread:
                     yield stack.pop()
                 elif needed in self._content:
                     stack.append(self._content[needed])
+
+
+def unreplaced(transcript: list[Any], latest: str | None, boundaries: dict[str, Boundary]) -> list[BaseMessage]:
+    """The transcript with all that was removed from it, by the boundary `latest` or an earlier one, put back."""
+    remaining = dict(boundaries)
+    while boundary := remaining.pop(latest or "", None):
+        if boundary.replaced:
+            transcript = [*boundary.transcript, *transcript[boundary.resumes_at :]]
+        latest = boundary.previous
+    return list(map(as_message, transcript))
+
+
+def block_of(view: Iterable[Any]) -> str:
+    carrier = next((message for message in map(as_message, view) if message.type == "human"), None)
+    return block_in(text_of(carrier.content)) if carrier else ""
 
 
 def message_from(data: dict[str, Any]) -> BaseMessage:

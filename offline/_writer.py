@@ -106,13 +106,17 @@ class Writer:
     def _write(self, jobs: list[Job]) -> None:
         # The database is asked what it has, since another process may have pruned or forgotten the thread.
         with self._store.transaction() as connection:
-            stored = {thread: self._store.content_ids(connection, thread) for thread in {job.thread for job in jobs}}
-        try:
+            had = {thread: self._store.content_ids(connection, thread) for thread in {job.thread for job in jobs}}
+        stored = {thread: set(ids) for thread, ids in had.items()}
+        try:  # outside a transaction, because redaction may be slow
             rows = [row for job in jobs for row in self.rows_of(job, stored[job.thread])]
         except OSError as error:  # from the redaction hook: not the database's outage
             raise ValueError from error
         with self._store.transaction(writes=True) as connection:
-            self._store.write(connection, rows)
+            if all(self._store.holds(connection, thread, min(ids)) for thread, ids in had.items() if ids):
+                self._store.write(connection, rows)
+                return
+        self._write(jobs)
 
     def _note_outage(self, cause: str | None) -> None:
         if cause and not self._outage:

@@ -4,10 +4,13 @@ import logging
 
 import typer
 
-from . import log, policy, simulate
+from . import adapt, log, policy, replay, report, simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("simulate")(simulate.command)
+app.command("replay")(replay.command)
+app.command("adapt")(adapt.command)
+app.command("report")(report.command)
 app.add_typer(log.app, name="log")
 app.add_typer(policy.app, name="policy")
 

@@ -12,6 +12,7 @@ from langchain_core.messages import SystemMessage
 
 from pairctx.middleware._data import as_data
 
+from .._checkpoints import is_database
 from .._log import BoundaryLog
 from .._thread import Selection
 from .options import AsJson, Log, moment, plain_errors
@@ -69,7 +70,7 @@ def show(
     with BoundaryLog(log, create=False) as opened:
         boundary = opened.boundary(id)
     if as_json:
-        print_json(as_data(dict(boundary)) | boundary.facts())
+        print_json(as_data({name: value for name, value in boundary if name != "snapshot"}) | boundary.facts())
         return
     for key, value in (boundary.facts() | {"state": boundary.state}).items():
         if key != "summary":
@@ -105,6 +106,7 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add an export, recorded conversations, or the threads of a LangGraph checkpointer."""
+    is_database(file)  # fails on a missing file, before a log is made for it
     with BoundaryLog(log) as opened:
         _report("Added", opened.import_from(file, messages_key), as_json)
 

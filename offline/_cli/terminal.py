@@ -3,14 +3,18 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 from rich.table import Table
 
 from pairctx.middleware._content import full_text
 from pairctx.middleware._entries import as_message
+
+from .._scores import Score
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -63,3 +67,47 @@ def _cell(value: Any) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
     return "" if value is None else printable(value)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int, int], None]]:
+    """On standard error, which also takes whatever a user's suite prints, so that --json stays JSON."""
+    columns = (
+        TextColumn("{task.description:9}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[spent]:,} tokens"),
+    )
+    tasks: dict[str, TaskID] = {}
+    with redirect_stdout(sys.stderr), Progress(*columns, console=Console(stderr=True)) as bar:
+
+        def show(phase: str, done: int, total: int, spent: int) -> None:
+            if phase not in tasks:
+                tasks[phase] = bar.add_task(phase, spent=spent)
+            bar.update(tasks[phase], completed=done, total=total, spent=spent)
+
+        yield show
+
+
+def print_scores(scores: Sequence[Score]) -> None:
+    k, rows = scores[0].runs, []
+    for score in scores:
+        gap = score.against_first.get("pass_hat")
+        against = gap and f"{gap.mean:+.2f} [{gap.interval[0]:+.2f}, {gap.interval[1]:+.2f}], p = {gap.p:.3f}"
+        accuracy = f"{score.accuracy:.2f} ± {score.accuracy_sd:.2f}"
+        sizes = round(score.peak_input), round(score.total_tokens)
+        noise = f"{against}, within noise" if gap and gap.is_noise else against
+        rows.append([score.name, accuracy, score.pass_hat[-1], score.pass_at[-1], score.steps, *sizes, noise])
+    print_table(
+        [
+            "Policy",
+            "Accuracy",
+            f"Pass^{k}",
+            f"Pass@{k}",
+            "Steps",
+            "Peak input",
+            "Tokens",
+            f"Pass^{k} against the first",
+        ],
+        rows,
+    )

@@ -1,0 +1,1 @@
+"""Rewrite the compression prompt from the boundaries that did harm."""

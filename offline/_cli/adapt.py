@@ -1,0 +1,67 @@
+"""pairctx adapt"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._adapt.run import adapt, estimate_adaptation
+from .._replay.lab import Limits
+from .._replay.suite import load_suite
+from . import options
+from .terminal import print_json, print_scores, print_table, progress_bar, say
+
+
+@options.plain_errors()
+def command(
+    policy: Annotated[Path, typer.Option(help="The policy whose prompt is the start.")],
+    out: Annotated[Path, typer.Option(help="The folder for the results. Running again resumes.")],
+    suite: options.SuiteSpec = None,
+    log: Annotated[str | None, typer.Option(help="Take the boundaries from this log, in place of collecting.")] = None,
+    model: Annotated[str | None, typer.Option(help="provider:model that summarises and optimises.")] = None,
+    agent_model: options.AgentModel = None,
+    optimiser: Annotated[str | None, typer.Option(help="Another provider:model to optimise with, or 'rules'.")] = None,
+    runs: options.Runs = 3,
+    error_pattern: options.ErrorPattern = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and call no model.")] = False,
+    max_tokens: options.MaxTokens = None,
+    concurrency: options.Concurrency = 4,
+    timeout: options.Timeout = 600,
+    seed: options.Seed = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the boundaries that did harm, and rewrite the compression prompt (PAIR)."""
+    with progress_bar() as progress:
+        shared: dict[str, Any] = {"log": log, "model": model, "optimiser": optimiser, "runs": runs}
+        shared["suite"] = load_suite(suite) if suite else None
+        estimate = estimate_adaptation(policy, **shared)
+        if not dry_run:
+            say(f"This may take about {estimate.total:,} tokens.", stderr=True)
+            limits, is_error = (
+                Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout),
+                options.error_rule(error_pattern),
+            )
+            result = adapt(
+                policy,
+                out,
+                agent_model=agent_model,
+                seed=seed,
+                is_error=is_error,
+                limits=limits,
+                progress=progress,
+                **shared,
+            )
+    if as_json:
+        print_json({**asdict(estimate), "total": estimate.total} if dry_run else result.model_dump())
+    elif dry_run:
+        print_table(["Phase", "Tokens"], [*estimate.tokens.items(), ("in all", estimate.total)])
+        say(f"\nA rough estimate. It assumes {estimate.continuations:,} continuations, {estimate.assumptions}.")
+    else:
+        say(f"{result.verdict}\n")
+        for rule in result.rules:
+            say(f"+ {rule.text}")
+        if result.evaluation:
+            say()
+            print_scores(result.evaluation)
+        say(f"\nSpent {sum(result.tokens.values()):,} tokens. The report and the policy are in {out}.")

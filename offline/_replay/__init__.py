@@ -1,0 +1,1 @@
+"""Run the agent on from logged boundaries, with the summary and without, and measure the difference."""

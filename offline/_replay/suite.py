@@ -1,0 +1,88 @@
+"""The contract between replay and the user's tasks."""
+
+import importlib
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from langchain_core.tools import BaseTool
+from langgraph.graph.state import CompiledStateGraph
+
+from pairctx.middleware import Compactor
+
+from .._errors import SuiteError
+
+
+class Episode(Protocol):
+    """One attempt at a task, in an environment of its own.
+
+    It may also have `max_steps` (default 50), `config`, `context`, `reply(state)`, `snapshot()` with
+    `restore(bytes)`, and `close()`.
+    """
+
+    input: dict[str, Any]
+    tools: Sequence[BaseTool]
+
+    def graph(self, compactor: Compactor) -> CompiledStateGraph[Any, Any, Any, Any]: ...
+
+    def reward(self, state: dict[str, Any]) -> float: ...
+
+
+class Suite(Protocol):
+    def tasks(self, split: str) -> Sequence[str]: ...
+
+    def episode(self, task: str) -> Episode: ...
+
+
+def load_suite(spec: str) -> Suite:
+    """From "module:name" or "path/to/file.py:name". The name is a suite, or a class or function that makes one."""
+    module, _, name = spec.rpartition(":")
+    if not module or not name:
+        raise SuiteError(f"a suite is named as module:name, not {spec!r}")
+    folder = Path(module).parent if module.endswith(".py") else Path()
+    sys.path.insert(0, str(folder.absolute()))
+    try:
+        found = getattr(importlib.import_module(Path(module).stem if module.endswith(".py") else module), name)
+        suite: Suite = (
+            found() if isinstance(found, type) or (callable(found) and not hasattr(found, "tasks")) else found
+        )
+    except Exception as error:
+        raise SuiteError(f"cannot load the suite {spec!r}: {type(error).__name__}: {error}") from error
+    _require(suite, f"the suite {spec!r}", "tasks", "episode")
+    return suite
+
+
+def name_of_suite(suite: Suite) -> str:
+    """Stored continuations are reused only for a suite of the same name."""
+    return str(getattr(suite, "name", None) or getattr(suite, "__name__", type(suite).__qualname__))
+
+
+def tasks_of(suite: Suite, split: str) -> list[str]:
+    try:
+        tasks = list(suite.tasks(split))
+    except Exception as error:
+        raise SuiteError(f"the suite's tasks({split!r}) raised {type(error).__name__}: {error}") from error
+    if not all(isinstance(task, str) for task in tasks) or len(set(tasks)) < len(tasks):
+        raise SuiteError(f"the suite's tasks({split!r}) must be distinct strings")
+    return tasks
+
+
+@contextmanager
+def opened(suite: Suite, task: str) -> Iterator[Any]:
+    episode = suite.episode(task)
+    try:
+        _require(episode, "an episode", "input", "tools", "graph", "reward")
+        yield episode
+    finally:
+        getattr(episode, "close", lambda: None)()
+
+
+def max_steps(episode: Episode) -> int:
+    return getattr(episode, "max_steps", None) or 50
+
+
+def _require(value: object, what: str, *names: str) -> None:
+    if missing := [name for name in names if not hasattr(value, name)]:
+        raise SuiteError(f"{what} has no {missing[0]!r}")
