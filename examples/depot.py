@@ -11,7 +11,8 @@ from langgraph.prebuilt import ToolNode, tools_condition
 
 SYSTEM = SystemMessage(
     "You work at a parcel depot. Open the customer's account, then take their next order and ship it, "
-    "until no order is left. Shipping needs the dispatch token from the account."
+    "until no order is left. Shipping needs the dispatch token from the account. "
+    "If the account names a carrier, use it; otherwise parcels go by post."
 )
 GOODS = ["lamp", "kettle", "rug", "mirror", "stool", "blanket", "vase", "clock", "basket", "teapot"]
 NOTES = [
@@ -28,18 +29,24 @@ class Depot:
 
     customer_id: str
     shipped: dict[str, str] = field(default_factory=dict)
+    """The carrier of each order that has left."""
 
     def __post_init__(self):
         draw = random.Random(self.customer_id)
         self.token = f"dt_{draw.getrandbits(40):010x}"
+        self.carrier = draw.choice(["courier", "freight", "bicycle", "barge", None])
         self.orders = {
             f"ORD-{number}": [{"item": good, "note": draw.choice(NOTES)} for good in draw.sample(GOODS, 6)]
-            for number in draw.sample(range(10_000, 99_999), draw.randint(6, 9))
+            for number in draw.sample(range(10_000, 99_999), draw.randint(4, 6))
         }
 
     @property
     def task(self):
         return f"Please ship all open orders of customer {self.customer_id}."
+
+    @property
+    def is_done(self):
+        return self.shipped == dict.fromkeys(self.orders, self.carrier or "post")
 
     def tools(self):
         @tool
@@ -47,7 +54,8 @@ class Depot:
             """Look up a customer's account."""
             if customer_id != self.customer_id:
                 return "Error: no such customer."
-            return json.dumps({"customer_id": customer_id, "dispatch_token": self.token})
+            account = {"customer_id": customer_id, "dispatch_token": self.token}
+            return json.dumps(account | {"carrier": self.carrier} if self.carrier else account)
 
         @tool
         def next_order(customer_id: str) -> str:
@@ -58,14 +66,14 @@ class Depot:
             return json.dumps({"order_id": waiting[0], "lines": self.orders[waiting[0]]})
 
         @tool
-        def ship(order_id: str, dispatch_token: str) -> str:
+        def ship(order_id: str, dispatch_token: str, carrier: str = "post") -> str:
             """Ship an order."""
             if dispatch_token != self.token:
                 return "Error: that dispatch token is not valid."
             if order_id not in self.orders or order_id in self.shipped:
                 return "Error: that order is not open."
-            self.shipped[order_id] = f"SHP-{order_id[::-1][:5]}"
-            return json.dumps({"order_id": order_id, "shipment_id": self.shipped[order_id]})
+            self.shipped[order_id] = carrier
+            return json.dumps({"order_id": order_id, "shipment_id": f"SHP-{order_id[::-1][:5]}"})
 
         return [open_account, next_order, ship]
 

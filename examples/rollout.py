@@ -15,8 +15,8 @@ from stand_in import StandIn
 from pairctx.middleware import Compactor
 from pairctx.offline import BoundaryLog, Selection
 
-ROOMY = 'name = "roomy"\n[trigger]\nkind = "budget"\ntokens = 1600\n'
-TIGHT = 'name = "tight"\n[trigger]\nkind = "budget"\ntokens = 800\n'
+ROOMY = 'name = "roomy"\n[trigger]\nkind = "budget"\ntokens = 1000\n'
+TIGHT = 'name = "tight"\n[trigger]\nkind = "budget"\ntokens = 600\n'
 
 folder = Path(sys.argv[1] if sys.argv[1:] else tempfile.mkdtemp())
 folder.mkdir(exist_ok=True)
@@ -49,7 +49,7 @@ def stage(title, policy):
 
 
 stage("1. Deploy", ROOMY)
-stage("2. Shadow a tighter budget", ROOMY + '[shadows.tight]\nkind = "budget"\ntokens = 800\n')
+stage("2. Shadow a tighter budget", ROOMY + '[shadows.tight]\nkind = "budget"\ntokens = 600\n')
 stage("3. Give it half of the threads", ROOMY + '[canary]\npolicy = "tight.toml"\nshare = 0.5\n')
 stage("4. Promote it", TIGHT)
 print(f"\n5. Export\n  {log.export(folder / 'export.jsonl')} in {folder / 'export.jsonl'}")

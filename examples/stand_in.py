@@ -32,7 +32,8 @@ def decide(messages):
     if not token:
         return call("open_account", customer_id=customer)
     if '"lines"' in newest:
-        return call("ship", order_id=read("order_id", newest), dispatch_token=token)
+        carrier = read("carrier", view) or "post"
+        return call("ship", order_id=read("order_id", newest), dispatch_token=token, carrier=carrier)
     return call("next_order", customer_id=customer)
 
 

@@ -43,13 +43,13 @@ def run_example(name, *arguments, env=None):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["quickstart.py", *(path.name for path in sorted(ROOT.glob("examples/with_*.py")))])
+@pytest.mark.parametrize("name", ["agent.py", *(path.name for path in sorted(ROOT.glob("examples/with_*.py")))])
 def test_an_example_ships_every_order(name):
     assert re.search(r"Shipped (\d+) of \1 orders", run_example(name))
 
 
 def test_the_example_takes_a_real_client(provider):
-    assert "Shipped 0 of" in run_example("quickstart.py", "--model", "openai:m", env=provider.environment)
+    assert "Shipped 0 of" in run_example("agent.py", "--model", "openai:m", env=provider.environment)
     assert [tool["function"]["name"] for tool in provider.bodies[0]["tools"]] == ["open_account", "next_order", "ship"]
 
 
@@ -57,3 +57,10 @@ def test_the_rollout_example_goes_through_its_stages(tmp_path):
     _, deploy, shadow, canary, promote, _ = re.split(r"\n\d\. ", run_example("rollout.py", tmp_path))
     assert "tight" not in deploy and "shadow tight" in shadow and "roomy" not in promote
     assert "roomy:" in canary and "tight:" in canary and (tmp_path / "export.jsonl").exists()
+
+
+def test_the_first_command_runs_the_whole_loop(tmp_path):
+    output = run_example("quickstart.py", "--out", tmp_path)
+    before, after = map(float, re.search(r"Pass\^3 from (\S+) to (\S+)", output).groups())
+    served = re.findall(r"(\d) of 8 customers", output)
+    assert "stand-in" in output and after > before and served[1] > served[0]

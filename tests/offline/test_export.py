@@ -12,7 +12,7 @@ from langgraph.graph import MessagesState
 from langgraph.graph.message import add_messages
 
 from pairctx.middleware import Extract, Policy
-from pairctx.offline import BoundaryLog, Placeholders
+from pairctx.offline import BoundaryLog, Conversation, Placeholders
 from pairctx.triggers import TokenBudget
 from support import Agent, Model, history, listed, pairctx, plain_graph, steps, text, thread
 
@@ -101,7 +101,7 @@ def test_a_bad_line_is_reported_by_number_and_nothing_is_imported(source, locati
 
 def test_an_import_is_redacted_too(source, tmp_path):
     source.export(tmp_path / "export.jsonl")
-    with BoundaryLog(tmp_path / "new.db", redact=Placeholders("I am (a)")) as log:
+    with BoundaryLog(tmp_path / "new.db", redact=Placeholders("(?<=I am )a")) as log:
         log.import_from(tmp_path / "export.jsonl")
         boundary = next(log.boundaries())
     assert boundary.redacted and boundary.post[0].content.startswith("I am redacted_")
@@ -143,3 +143,22 @@ def test_the_threads_of_a_checkpointer_are_imported(location, tmp_path, state):
         "keys are: 'messages'"
         in pairctx("log", "import", location, "--log", log, "--messages-key", "x", fails=True).stderr
     )
+
+
+def test_offline_work_leaves_the_real_record_as_it_was(location):
+    with BoundaryLog(location) as log:
+        Agent(summariser=Extract(), recorder=log, token_counter=None, transcript="replace").send(*history())
+        (real,), idle_since = log.boundaries(), datetime.now(UTC)
+        assert json.loads(pairctx("simulate", "--log", location, "--budget", 800, "--json").stdout)["requests"] == 13
+        assert [boundary for boundary in log.boundaries() if not boundary.simulated] == [real]
+        assert "future" in pairctx("log", "prune", "--older-than", "2999-01-01", "--log", location, fails=True).stderr
+        assert log.prune(datetime.now(UTC) - idle_since) == 1
+
+
+def test_a_repeated_import_does_not_undo_an_outcome(tmp_path):
+    conversations = [Conversation("t", history(1), reward=0)]
+    with BoundaryLog(tmp_path / "log.db") as log:
+        log.import_from(conversations)
+        log.record_outcome("t", 1)
+        log.import_from(conversations)
+        assert next(log.conversations()).reward == 1

@@ -17,7 +17,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 import sqlalchemy as sa
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState
@@ -171,6 +171,26 @@ def test_ten_times_the_steps_take_at_most_twelve_times_the_bytes(tmp_path, trans
         return (tmp_path / f"{pages}.db").stat().st_size
 
     assert size_after(300) <= 12 * size_after(30)
+
+
+@pytest.mark.parametrize("habit", ["sends its history again", "refreshes a system message", "adds to a dict"])
+def test_the_log_grows_in_line_for_an_application_that(tmp_path, habit):
+    class State(MessagesState):
+        files: Annotated[dict, operator.or_]
+
+    def size_after(turns):
+        with BoundaryLog(tmp_path / f"{turns}.db") as log:
+            saver = None if habit == "sends its history again" else InMemorySaver()
+            app, chat = make_compactor(recorder=log).wrap(plain_graph(Model(), State).compile(checkpointer=saver)), []
+            for n in range(turns):
+                chat = [*chat, ("assistant", "ok")] if chat and not saver else []
+                chat += [SystemMessage(f"Turn {n}.", id="s")] * (habit == "refreshes a system message")
+                chat.append(("user", f"{'x' * n} {words(150)}"))
+                app.invoke({"messages": chat, "files": {n: words(300)} if habit == "adds to a dict" else {}}, THREAD)
+            assert text(list(log.boundaries())[-1].transcript[-1:]) in text(next(log.conversations()).messages)
+        return (tmp_path / f"{turns}.db").stat().st_size
+
+    assert size_after(120) <= 12 * size_after(12)
 
 
 def test_each_message_is_stored_once_though_the_process_changes(location):
@@ -346,7 +366,9 @@ def test_redaction_comes_before_any_write_and_keeps_equal_values_equal(location)
             "ann@example.org, bob@example.org, 4000111122223333", to="ann@example.org", card=4000111122223333
         )
         app.invoke({"messages": [TASK, *found, *steps(12)], "contacts": {"bob@example.org": 1}}, THREAD)
-        log.record_outcome("t", 0, note="ask ann@example.org")
+        log.record_outcome("t", 0, role="x", content="", status="ask ann@example.org")
+        nested = [{"type": "json", "json": {"status": "to bob@example.org", "bob@example.org": 4000111122223333}}]
+        app.invoke({"messages": [TASK, *tool_turn(nested)]}, thread("nested"))
         (boundary,) = log.boundaries()
         assert "example.org" not in stored(location) and "4000111122223333" not in stored(location)
     ann, bob, card = boundary.transcript[2].content.split(", ")

@@ -1,0 +1,208 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+from langchain_core.exceptions import ContextOverflowError
+
+from pairctx.middleware import Compactor, Policy, Prompt, Summarize
+from pairctx.offline import BoundaryLog, Limits, Stopped, adapt
+from pairctx.triggers import TokenBudget
+from support import ROOT, Model, eventually, pairctx, summary, text
+from support.suites import BRIEFS, COLOURS, POLICY, Painting, painter
+
+FIELDS = {"json": "shade", "label": "Wall shade", "prose": "it done in", "bare": "brief", "list": "brief"}
+
+
+@pytest.mark.parametrize("brief", BRIEFS)
+def test_rules_find_a_plain_word_wherever_it_stood(tmp_path, brief):
+    result = adapt(POLICY, tmp_path, suite=Painting(brief=brief), runs=1)
+    assert [score.accuracy for score in result.evaluation] == [0, 1]
+    deployed = Compactor(policy=tmp_path / "policy.toml").policy
+    assert deployed.compressor.prompt.fields == (FIELDS[brief],) and deployed.trigger == POLICY.trigger
+    assert deployed.compressor.prompt.structure == Prompt.default().structure
+    (rule,) = json.loads((tmp_path / "evidence.json").read_text())["rules"]
+    assert rule["evidence"] and rule["evidence"][0] not in (tmp_path / "prompt.md").read_text()
+    assert "within noise" in result.verdict
+
+
+def test_with_no_harmful_boundary_nothing_changes(tmp_path):
+    result = adapt(POLICY, tmp_path, suite=Painting(agent=partial(painter, rereads=True)))
+    assert result.verdict.startswith("No harmful boundary") and set(result.tokens) == {"collect", "verify"}
+    assert Policy.load(tmp_path / "policy.toml").hash == POLICY.hash
+
+
+def optimiser(*answers):
+    """Gives the answers in turn when asked for rules, and then the last one for ever."""
+    remaining = list(answers)
+
+    def reply(request):
+        if "three columns" not in text(request):
+            return "<b>It dropped the shade.</b>"
+        return remaining.pop(0) if remaining[1:] else remaining[0]
+
+    return Model(default=reply)
+
+
+def summarising(request):
+    """A stand-in summariser that keeps a colour only if its guidance speaks of shades."""
+    shown, _, instructions = text(request).rpartition("</history>")
+    return summary(" ".join(colour for colour in COLOURS if colour in shown and "shade" in instructions))
+
+
+GOOD = "Critical Context | Keep the shade that the brief asks for. | D1"
+
+
+def test_a_model_is_given_computed_evidence_and_its_rule_reaches_the_summariser(tmp_path):
+    model, policy = optimiser(GOOD), Policy(POLICY.trigger, Summarize(Model(default=summarising)))
+    result = adapt(policy, tmp_path, suite=Painting(), optimiser=model, runs=1)
+    assert re.search(r"PRE used '\w+', from the field `shade`", text(model.requests[0]))
+    assert result.evaluation[1].accuracy == 1 and "D1" not in result.prompt
+    assert sum("three columns" in text(request) for request in model.requests) == 5
+    page = (tmp_path / "report.html").read_text()
+    assert (
+        "&lt;b&gt;It dropped" in page and "<earlier_history>" not in page and not re.search(r'(src|href)="[^#]', page)
+    )
+    assert {*re.findall(r'href="#(.+?)"', page)} == {*re.findall(r' id="(.+?)"', page)} != set()
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ("Here is a better prompt.", "no rule"),
+        ("Colours | Keep the shade. | D1", "not one of the sections"),
+        ("Goal | Keep the shade. | none", "no diagnosis"),
+        ("Goal | Keep the shade (D1). | D1", "cites a diagnosis"),
+        (f"Goal | The shade is {' or '.join(COLOURS)}. | D1", "value from one task"),
+        ("Goal | Keep the shade of job J-1. | D1", "value from one task"),
+        (f"Goal | {'Keep it. ' * 300}| D1", "longer than"),
+    ],
+    ids=range(7),
+)
+def test_an_invalid_candidate_is_asked_for_again_three_times(tmp_path, answer, cause):
+    model = optimiser(answer)
+    result = adapt(POLICY, tmp_path, suite=Painting(train=1), optimiser=model)
+    assert len(result.refused) == 5 and cause in result.refused[0] and not result.changed
+    assert len(model.requests) == 2 + 5 * 4 and cause in text(model.requests[-1])
+
+
+def test_the_start_stays_unless_a_candidate_beats_it(tmp_path):
+    suite = Painting(train=1)
+    result = adapt(POLICY, tmp_path, suite=suite, optimiser=optimiser("nothing", "Goal | Be thorough. | D1"))
+    assert [entrant.name for entrant in result.selection] == ["start", "candidate 1"]
+    assert not result.changed and "No candidate beat the start" in result.verdict and result.refused == []
+
+
+def test_an_optimiser_with_a_small_window_gets_shorter_questions(tmp_path):
+    wide = optimiser("Goal | Keep `shade`. | D1").default
+    model = Model(
+        default=lambda request: ContextOverflowError("large") if len(text(request)) > 5_000 else wide(request)
+    )
+    assert adapt(POLICY, tmp_path, suite=Painting(train=1, test=0), optimiser=model).changed
+
+
+@pytest.fixture
+def production(tmp_path):
+    suite = Painting(agent=partial(painter, rereads=True), train=6)
+    with BoundaryLog(tmp_path / "production.db") as log:
+        for task in suite.tasks("train"):
+            episode = suite.episode(task)
+            episode.graph(Compactor(policy=POLICY, recorder=log)).invoke(
+                episode.input, {"configurable": {"thread_id": task}}
+            )
+    return tmp_path / "production.db"
+
+
+def test_tape_adaptation_selects_on_held_out_threads_and_says_that_it_is_weaker(production, tmp_path):
+    stored = production.read_bytes()
+    result = adapt(POLICY, tmp_path / "out", log=production, agent_model=Model(default=partial(painter, rereads=True)))
+    assert Prompt.parse(result.prompt).fields == ("shade",) and "weaker evidence" in result.verdict
+    assert len({row["thread"] for row in result.verification["boundaries"]}) == 4
+    assert result.selection[0].figures["dU3"] > result.selection[result.winner].figures["dU3"]
+    assert production.read_bytes() == stored and "Hazard" not in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_the_spend_limit_is_hard_and_a_higher_one_resumes(tmp_path):
+    whole = adapt(POLICY, tmp_path / "whole", suite=(first := Painting()), runs=1)
+    total, suite, spent = sum(whole.tokens.values()), Painting(), []
+    limits = Limits(max_tokens=total // 2)
+    with pytest.raises(Stopped, match="raise it to resume"):
+        adapt(
+            POLICY, tmp_path / "out", suite=suite, runs=1, limits=limits, progress=lambda *step: spent.append(step[3])
+        )
+    assert total // 4 < max(spent) <= total // 2
+    assert adapt(POLICY, tmp_path / "out", suite=suite, runs=1).prompt == whole.prompt
+    assert len(suite.model.requests) - len(first.model.requests) < 10  # the one episode that the limit cut off
+
+
+def test_changed_settings_and_foreign_files_are_refused(tmp_path):
+    adapt(POLICY, tmp_path / "out", suite=Painting(train=1, test=0))
+    with pytest.raises(ValueError, match=r"other settings \(policy, seed\)"):
+        adapt(Policy(TokenBudget(700), POLICY.compressor), tmp_path / "out", suite=Painting(train=1, test=0), seed=1)
+    POLICY.save(tmp_path / "policy.toml")
+    with pytest.raises(ValueError, match="would be overwritten"):
+        adapt(tmp_path / "policy.toml", tmp_path, suite=Painting())
+
+
+COUNTED = """
+from support.suites import Painting, painter
+
+def counted(request):
+    with open("calls", "a") as calls:
+        calls.write(".")
+    return painter(request)
+
+suite = Painting(agent=counted)
+"""
+
+
+@pytest.mark.parametrize(("interruption", "most_lost"), [(signal.SIGINT, 0), (signal.SIGKILL, 10)])
+def test_an_interrupted_run_resumes_without_paying_for_finished_work(tmp_path, interruption, most_lost):
+    whole = Painting()
+    adapt(POLICY, tmp_path / "whole", suite=whole)
+    (tmp_path / "counted.py").write_text(COUNTED)
+    POLICY.save(tmp_path / "policy.toml")
+    command = [sys.executable, "-c", "from pairctx.offline._cli import app; app()", "adapt", "--suite", "counted:suite"]
+    command += ["--policy", "policy.toml", "--out", "out", "--concurrency", "1", "--json"]
+    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(ROOT / "tests")}}
+    calls = tmp_path / "calls"
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
+    with subprocess.Popen(command, preexec_fn=heed, **options) as process:
+        eventually(lambda: calls.exists() and calls.stat().st_size > 45, seconds=120)
+        process.send_signal(interruption)
+    assert process.returncode and calls.stat().st_size < len(whole.model.requests)
+    assert json.loads(subprocess.check_output(command, **options))["changed"]
+    assert 0 <= calls.stat().st_size - len(whole.model.requests) <= most_lost
+
+
+def test_a_dry_run_spends_and_writes_nothing(tmp_path, provider):
+    (tmp_path / "policy.toml").write_text('[trigger]\nkind = "budget"\ntokens = 600\n')
+    command = [
+        "adapt",
+        "--policy",
+        tmp_path / "policy.toml",
+        "--out",
+        tmp_path / "out",
+        "--model",
+        "openai:m",
+        "--dry-run",
+    ]
+    estimate = json.loads(
+        pairctx(*command, "--suite", "support.suites:Painting", "--json", env=provider.environment).stdout
+    )
+    assert list(estimate["tokens"]) == ["collect", "verify", "adapt", "select", "evaluate"]
+    assert provider.bodies == [] and not (tmp_path / "out").exists()
+    assert "cannot load the suite" in pairctx(*command, "--suite", "gone:suite", fails=True).stderr
+
+
+def test_a_report_of_a_log_before_and_after_replay(production, tmp_path):
+    pairctx("report", "--log", production, "--out", tmp_path / "report.html")
+    assert "No boundary has been replayed" in (tmp_path / "report.html").read_text()
+    assert "harmful" in pairctx("replay", "--log", production, "--suite", "support.suites:Painting").stdout
+    pairctx("report", production, "--out", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "Hazard H" in page and "Burden B" in page and "Not replayable: 8" in page

@@ -1,0 +1,251 @@
+import json
+import re
+import threading
+import uuid
+from functools import partial
+
+import pytest
+from langchain_core.caches import InMemoryCache
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+
+from pairctx.middleware import Compactor, Extract, Policy
+from pairctx.offline import (
+    BoundaryLog,
+    Conversation,
+    Limits,
+    Placeholders,
+    Selection,
+    Stopped,
+    SuiteError,
+    adapt,
+    replay,
+    simulate,
+)
+from pairctx.offline._adapt.estimate import continuations_for
+from support import ADAPTERS, Agent, Model, call, listed, pairctx, steps, text
+from support.server import Refused
+from support.suites import POLICY, Episode, Painting, Snapshotting, Talkative, painter
+
+
+@pytest.fixture
+def log(tmp_path):
+    with BoundaryLog(tmp_path / "log.db") as log:
+        yield log
+
+
+def serve(log, suite, policy=POLICY, **options):
+    """What production would have logged."""
+    for task in suite.tasks("train"):
+        episode = suite.episode(task)
+        app = episode.graph(Compactor(policy=policy, recorder=log, **options))
+        app.invoke(episode.input, {"configurable": {"thread_id": f"run {task}", "pairctx_task": task}})
+    suite.opened = 0
+    suite.model.requests.clear()
+    return suite
+
+
+def figures(result, *names):
+    return [tuple(row[name] for name in names) for row in result.figures()["boundaries"]]
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+@pytest.mark.parametrize("transcript", ["keep", "replace"])
+def test_the_boundary_that_lost_the_value_has_the_hazard(log, adapter, transcript):
+    suite = serve(log, Painting(adapter, train=1), transcript=transcript)
+    before = list(log.boundaries())
+    result = replay(log, suite=suite, pairs=1, limits=Limits(concurrency=1))
+    assert figures(result, "index", "hazard", "burden") == [(1, 1, 0), (2, 0, 0)]
+    assert text(suite.model.requests[0][1:]) == text(before[0].pre)
+    assert text(before[0].post) in [text(request[1:]) for request in suite.model.requests]
+    assert list(log.boundaries()) == before and suite.opened == suite.closed == 4
+
+
+def test_a_repeated_call_is_a_burden_and_stored_draws_cost_nothing(location):
+    with BoundaryLog(location) as log:
+        suite = serve(log, Painting(agent=partial(painter, rereads=True), train=1))
+        result = replay(log, suite=suite, pairs=2)
+        assert figures(result, "hazard", "burden", "dR1", "dE3", "dU3")[0] == (0, 1, 1, 0, 1)
+        calls = len(suite.model.requests)
+        assert replay(log, suite=suite, pairs=2).figures() == result.figures() and len(suite.model.requests) == calls
+
+
+def test_a_compressor_that_changes_nothing_has_no_effect(log):
+    class Verbatim:
+        def compress(self, span):
+            return span.summary + text(span.messages).replace("and ", "")
+
+    suite = serve(log, Painting(), Policy(POLICY.trigger, Verbatim()))
+    assert set(figures(replay(log, suite=suite), "hazard", "burden", "harmful")) == {(0, 0, False)}
+
+
+def test_only_the_remaining_steps_are_allowed(log):
+    class Tight(Episode):
+        max_steps = 9
+
+    suite = serve(log, Painting(agent=partial(painter, rereads=True), episode=Tight, train=1))
+    (pre, post), step = replay(log, suite=suite, pairs=1).effects[0].pairs[0], next(log.boundaries()).step
+    assert (pre.row.result["reward"], post.row.result["reward"]) == (1, 0)
+    assert (post.row.result["steps"], post.row.result["ending"]) == (9 - step, "out of steps")
+
+
+def test_an_environment_that_answers_differently_is_not_scored(log):
+    result = replay(log, suite=serve(log, Painting(noise=lambda: f" {uuid.uuid4()}"))).figures()
+    assert result["scored"] == 0 and list(result["not_replayable"]) == [
+        "call 1, to brief, gave another result than the recorded one"
+    ]
+
+
+def test_redacted_boundaries_and_unknown_tasks_are_not_scored(tmp_path):
+    with BoundaryLog(tmp_path / "log.db", redact=Placeholders("J-1")) as log:
+        serve(log, Painting(train=1))
+    with BoundaryLog(tmp_path / "log.db") as log:
+        Agent(recorder=log).send(HumanMessage("hi"), *steps(12))
+        reasons = replay(log, suite=Painting()).figures()["not_replayable"]
+    assert reasons == {"it is redacted": 2, "its task is not in the suite: set pairctx_task in the config": 1}
+
+
+@pytest.mark.parametrize(("episode", "noise"), [(Snapshotting, lambda: f" {uuid.uuid4()}"), (Talkative, lambda: "")])
+def test_snapshots_simulated_users_and_the_whole_state(tmp_path, episode, noise):
+    result = adapt(POLICY, tmp_path, suite=Painting(brief="label", episode=episode, noise=noise, train=1, test=0))
+    assert [row["hazard"] for row in result.verification["boundaries"]][:2] == [1, 0]
+
+
+def test_no_model_cache_collapses_the_draws(log):
+    suite = serve(log, Painting(train=1))
+    suite.model.cache = InMemoryCache()
+    result = replay(log, suite=suite, pairs=3, limits=Limits(concurrency=1))
+    work = [piece for effect in result.effects for pair in effect.pairs for piece in pair]
+    assert len(suite.model.requests) == sum(piece.row.result["steps"] for piece in work)
+    assert "pairctx_draw" not in str([piece.messages for piece in work])
+
+
+class RateLimitError(Exception):
+    status_code = 429
+
+
+def test_a_rate_limit_is_waited_out_and_an_outage_is_no_failure(log):
+    suite = serve(log, Painting(train=1))
+    suite.model.script = [painter, RateLimitError(), *[painter] * 6, PermissionError("no key")]
+    result = replay(log, suite=suite, pairs=2, limits=Limits(concurrency=1))
+    assert figures(result, "pairs", "hazard") == [(1, 1), (2, 0)] and result.figures()["incomplete_pairs"] == 1
+    assert figures(replay(log, suite=suite, pairs=2), "pairs") == [(2,), (2,)]
+
+
+def test_a_continuation_that_hangs_is_left_out(log):
+    suite, release = serve(log, Painting(train=1)), threading.Event()
+    suite.model.script = [lambda request: release.wait() and "late"]
+    result = replay(log, suite=suite, pairs=1, limits=Limits(timeout=3))
+    release.set()
+    assert result.figures()["incomplete_pairs"] == 1
+
+
+def test_a_model_that_is_down_and_a_broken_suite_are_named(log):
+    suite = serve(log, Painting(train=1))
+    suite.model.default = PermissionError("no key")
+    with pytest.raises(Stopped, match="no key"):
+        replay(log, suite=suite)
+
+    class Generous(Episode):
+        def reward(self, state):
+            return 2
+
+    with pytest.raises(SuiteError, match="from 0 to 1"):
+        replay(log, suite=Painting(episode=Generous))
+
+
+TOOLS = [
+    {
+        "type": "function",
+        "function": {"name": "lookup", "parameters": {"type": "object", "properties": {"id": {"type": "string"}}}},
+    }
+]
+
+
+def lookup(value):
+    return AIMessage("", tool_calls=[{"name": "lookup", "args": {"id": value}, "id": "c"}])
+
+
+def on_tape(log, pre, post, **options):
+    """One boundary, with the same call answered "early", "near" and "late". Each arm plays its script."""
+
+    def turn(result, value):
+        return [lookup(value), ToolMessage(result, tool_call_id="c")]
+
+    before = [
+        HumanMessage("Go."),
+        *turn("early", "A-1"),
+        *turn("Oops, no", "BAD-1"),
+        *steps(10),
+        *turn("near", "A-1"),
+        *steps(1),
+    ]
+    after = [*turn("fine", "B-1"), *turn("fine", "C-1"), *turn("late", "A-1"), AIMessage("See SEEN-1.")]
+    conversation = Conversation("t", before + after, TOOLS)
+    simulate([conversation], Compactor(Extract(), trigger=lambda signals: signals.steps == 14, recorder=log))
+    model = Model(script=[*pre, *post])
+    result = replay(log, agent_model=model, pairs=1, limits=Limits(concurrency=1), **options)
+    return result.figures()["boundaries"][0], model
+
+
+def test_tape_answers_from_the_record_nearest_the_boundary_and_stops_after_five_actions(log):
+    post = [lookup("A-1"), lookup(5), call("unknown"), lookup("B-1"), lookup("C-1")]
+    row, model = on_tape(log, [lookup("B-1"), lookup("C-1"), "Done."], post)
+    answers = [message.content for message in model.requests[-1][-8:] if message.type == "tool"]
+    assert answers == ["near", "Error: 5 is not of type 'string'", "Error: there is no tool named 'unknown'.", "fine"]
+    assert (row["dR3"], row["dE3"], row["dU1"], row["dU5"], len(model.requests)) == (1, 2, 1, 3, 8)
+    assert "hazard" not in row and "burden" not in row
+
+
+@pytest.mark.parametrize(
+    ("pre", "post", "expected"),
+    [
+        ([lookup("B-1"), "Done."], [lookup("MADE-UP-7")], {"dE3": 1, "cut_short_post": 1, "cut_short_pre": 0}),
+        ([lookup("B-1"), "Done."], [lookup("SEEN-1")], {"dU3": 0, "cut_short_post": 1}),
+        ([lookup("SEEN-1")], [lookup("B-1"), lookup("A-1"), "Done."], {"dU3": 0, "cut_short_pre": 1}),
+        ([lookup("B-1"), "Done."], ["Which one?"], {"dU3": 0, "turned_to_user": 1}),
+        (["Done."], ["Done."], {"turned_to_user": 0}),
+    ],
+    ids=["invented", "known but unanswered", "only shared actions", "turns to the user", "both reply"],
+)
+def test_the_stopping_action_on_tape(log, pre, post, expected):
+    row, _ = on_tape(log, pre, post)
+    assert {name: row[name] for name in expected} == expected
+
+
+def test_what_counts_as_an_error_can_be_set(log):
+    arms = [lookup("B-1"), "Done."], [lookup("BAD-1"), "Done."]
+    assert on_tape(log, *arms)[0]["dE3"] == 0
+    assert on_tape(log, *arms, is_error=lambda result: "Oops" in result.text)[0]["dE3"] == 1
+
+
+def test_halving_reproduces_the_published_counts(tmp_path):
+    published = {133: 464, 198: 694, 214: 750, 298: 1042, 200: 700, 204: 714}
+    assert {n: continuations_for(n) for n in published} == published
+    chat = [HumanMessage("Go."), AIMessage("and " * 99), HumanMessage("On."), AIMessage("ok")]
+    with BoundaryLog(tmp_path / "log.db") as log:
+        compactor = Compactor(Extract(), trigger=lambda signals: True, recorder=log)
+        simulate([Conversation(str(n), chat, TOOLS) for n in range(max(published))], compactor)
+        for n, continuations in published.items():
+            result = replay(log, agent_model=Model(), selection=Selection(list(map(str, range(n)))))
+            assert result.figures()["continuations"] == continuations
+
+
+def test_tape_replay_of_real_conversations_through_the_openai_client(airline, provider, tmp_path):
+    def forgetful(body):
+        if len(provider.bodies) == 3 and not provider.refusals:
+            raise Refused("slow down", 429)
+        found = re.search(r"[a-z]+_[a-z]+_\d{4}", json.dumps(body["messages"][1:]))
+        asks = (
+            "earlier_history" in json.dumps(body["messages"])
+            and body["messages"][-1].get("content", "")[:7] != '{"name"'
+        )
+        return ("get_user_details", {"user_id": found[0]}) if found and asks else "How can I help?"
+
+    provider.reply, log = forgetful, tmp_path / "log.db"
+    (tmp_path / "some.jsonl").write_text("".join(airline.read_text().splitlines(keepends=True)[:8]))
+    pairctx("simulate", tmp_path / "some.jsonl", "--budget", 2_048, "--log", log)
+    command = ["replay", "--log", log, "--agent-model", "openai:m"]
+    result = json.loads(pairctx(*command, "--json", env=provider.environment).stdout)
+    assert result["scored"] == len(listed(log)) > 5 and result["harmful"] and result["means"]["dR3"] > 0
+    assert len(provider.bodies[0]["tools"]) == 14 and provider.refusals == ["slow down"]
+    assert "PRE cut short" in pairctx(*command, env=provider.environment).stdout

@@ -1,0 +1,126 @@
+"""A suite whose stand-in agent needs one value from early on, and acts only on what its view shows."""
+
+import json
+import operator
+import random
+import re
+from datetime import date
+from typing import Annotated
+
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
+
+from pairctx.middleware import Extract, Policy
+from pairctx.triggers import TokenBudget
+from support import Model, build, call, text, words
+
+COLOURS = ["crimson", "teal", "ochre", "mauve", "sepia"]
+PAGES = 7
+POLICY = Policy(TokenBudget(600), Extract())
+BRIEFS = {
+    "json": lambda colour: json.dumps({"job_id": "J-1", "finish": {"shade": colour}}),
+    "label": lambda colour: f"Noted.\nWall shade: {colour}\nThanks.",
+    "prose": lambda colour: f"They would like it done in {colour} this time.",
+    "bare": lambda colour: colour,
+    "list": lambda colour: json.dumps([colour]),
+}
+
+
+def painter(request, rereads=False):
+    view, newest = text(request), request[-1].text
+    colour = next((colour for colour in COLOURS if colour in view), None)
+    page = max(map(int, re.findall(r"PAGE-(\d+)", view)), default=-1)
+    if "painted" in newest:
+        return AIMessage("Done.")
+    if not colour and (rereads or page < 0):
+        return call("brief")
+    return call("read", page=page + 1) if page + 1 < PAGES else call("paint", colour=colour or "white")
+
+
+class Episode:
+    max_steps = 20
+
+    def __init__(self, suite, task):
+        self.suite, self.colour, self.pages, self.painted = suite, random.Random(task).choice(COLOURS), 0, None
+        self.input = {"messages": [("user", f"Paint room {task}.")]}
+
+        @tool
+        def brief() -> str:
+            """Read the brief."""
+            return BRIEFS[suite.brief](self.colour) + suite.noise()
+
+        @tool
+        def read(page: int, state: Annotated[dict, InjectedState]) -> str:
+            """Read a page of the manual."""
+            self.pages += 1
+            return f"PAGE-{page} {words(140)}"
+
+        @tool
+        def paint(colour: str) -> str:
+            """Paint the room."""
+            self.painted = colour
+            return "painted"
+
+        self.tools = [brief, read, paint]
+
+    def graph(self, compactor):
+        return build(self.suite.adapter, compactor, self.suite.model, self.tools, system="You paint.")
+
+    def reward(self, state):
+        return float(self.painted == self.colour and self.pages == PAGES)
+
+    def close(self):
+        self.suite.closed += 1
+
+
+class Painting:
+    def __init__(self, adapter="wrap", brief="json", agent=painter, episode=Episode, train=2, test=2, noise=lambda: ""):
+        self.adapter, self.brief, self.noise, self._episode = adapter, brief, noise, episode
+        self.model = agent if hasattr(agent, "bind_tools") else Model(default=agent)
+        self.splits = {"train": [f"a{n}" for n in range(train)], "test": [f"b{n}" for n in range(test)]}
+        self.opened = self.closed = 0
+
+    def tasks(self, split):
+        return self.splits[split]
+
+    def episode(self, task):
+        self.opened += 1
+        return self._episode(self, task)
+
+
+class Snapshotting(Episode):
+    def snapshot(self):
+        return bytes([self.pages])
+
+    def restore(self, data):
+        self.pages = data[0]
+
+
+class Talkative(Episode):
+    """Async, with a simulated user, a node before the model and typed state, all of which the reward needs."""
+
+    class State(MessagesState):
+        visits: Annotated[list, operator.add]
+        due: date
+
+    def __init__(self, suite, task):
+        super().__init__(suite, task)
+        self.input["due"] = date(2031, 4, 9)
+
+    def graph(self, compactor):
+        async def agent(state):
+            return {"messages": [await self.suite.model.ainvoke(state["messages"])]}
+
+        builder = StateGraph(self.State).add_node(agent).add_node("tools", ToolNode(self.tools))
+        builder.add_node("count", lambda state: {"visits": [state["due"].year]})
+        builder.add_edge(START, "count").add_edge("count", "agent").add_edge("tools", "count")
+        return compactor.wrap(builder.add_conditional_edges("agent", tools_condition).compile())
+
+    def reply(self, state):
+        return None if "Is it painted?" in text(state["messages"]) else "Is it painted?"
+
+    def reward(self, state):
+        replies = sum(message.type == "ai" for message in state["messages"])
+        return super().reward(state) * (state["visits"] == [2031] * replies) * (replies == PAGES + 4)
