@@ -24,6 +24,7 @@ def search(query: str) -> str:
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch, provider):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     for name, value in provider.environment.items():
         monkeypatch.setenv(name, value)
     # What the pages take the reader to have already.

@@ -36,7 +36,7 @@ class Suite(Protocol):
     def episode(self, task: str) -> Episode: ...
 
 
-def load_suite(spec: str) -> Suite:
+def load_suite(spec: str, agent_model: str | None = None) -> Suite:
     """From "module:name" or "path/to/file.py:name". The name is a suite, or a class or function that makes one."""
     module, _, name = spec.rpartition(":")
     if not module or not name:
