@@ -34,7 +34,7 @@ def command(
     """Find the boundaries that did harm, and rewrite the compression prompt (PAIR)."""
     with progress_bar() as progress:
         shared: dict[str, Any] = {"log": log, "model": model, "optimiser": optimiser, "runs": runs}
-        shared["suite"] = load_suite(suite) if suite else None
+        shared["suite"] = load_suite(suite, agent_model) if suite else None
         estimate = estimate_adaptation(policy, **shared)
         if not dry_run:
             say(f"This may take about {estimate.total:,} tokens.", stderr=True)
@@ -45,7 +45,7 @@ def command(
             result = adapt(
                 policy,
                 out,
-                agent_model=agent_model,
+                agent_model=None if suite else agent_model,
                 seed=seed,
                 is_error=is_error,
                 limits=limits,

@@ -19,7 +19,9 @@ Log = Annotated[str, typer.Option("--log", help="A SQLite file or a postgresql:/
 Model = Annotated[str | None, typer.Option(help="provider:model to summarise with.")]
 
 SuiteSpec = Annotated[str | None, typer.Option("--suite", help="module:name or file.py:name of a suite.")]
-AgentModel = Annotated[str | None, typer.Option(help="provider:model of the agent, for tape replay.")]
+AgentModel = Annotated[
+    str | None, typer.Option(help="provider:model of the agent: for tape replay, or for a suite to take.")
+]
 ErrorPattern = Annotated[str | None, typer.Option(help="A result that matches this is an error. Default: ^Error")]
 MaxTokens = Annotated[int | None, typer.Option(help="Stop before spending more than this.")]
 Concurrency = Annotated[int, typer.Option(help="Episodes and continuations that run at once.")]

@@ -40,8 +40,8 @@ def command(
     with BoundaryLog(log, create=False) as opened, progress_bar() as progress:
         figures = replay(
             opened,
-            suite=load_suite(suite) if suite else None,
-            agent_model=agent_model,
+            suite=load_suite(suite, agent_model) if suite else None,
+            agent_model=None if suite else agent_model,
             pairs=pairs,
             selection=Selection(threads or (), policy),
             is_error=options.error_rule(error_pattern),

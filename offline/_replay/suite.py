@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
@@ -45,13 +45,16 @@ def load_suite(spec: str, agent_model: str | None = None) -> Suite:
     sys.path.insert(0, str(folder.absolute()))
     try:
         found = getattr(importlib.import_module(Path(module).stem if module.endswith(".py") else module), name)
-        suite: Suite = (
-            found() if isinstance(found, type) or (callable(found) and not hasattr(found, "tasks")) else found
-        )
+        is_factory = isinstance(found, type) or (callable(found) and not hasattr(found, "tasks"))
+        if agent_model and not is_factory:
+            raise TypeError("only a class or a function can be given --agent-model")
+        suite: Any = found(**({"agent_model": agent_model} if agent_model else {})) if is_factory else found
+        if agent_model and not hasattr(suite, "name"):
+            suite.name = f"{name_of_suite(suite)} with {agent_model}"
     except Exception as error:
         raise SuiteError(f"cannot load the suite {spec!r}: {type(error).__name__}: {error}") from error
     _require(suite, f"the suite {spec!r}", "tasks", "episode")
-    return suite
+    return cast(Suite, suite)
 
 
 def name_of_suite(suite: Suite) -> str:
