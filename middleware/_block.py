@@ -23,7 +23,7 @@ def settle(plan: Plan, summary: str, finder: Finder | None, frame: Frame) -> Vie
         literals = rank([*literals, *found], view.steps, _parameters(view, frame))
         literals = finder.without_secrets(literals[: plan.literal_tokens // 4], plan.folded)
     block = state.block and _write_block(summary, literals if finder else [], plan)
-    state = replace(state, boundaries=state.boundaries + 1, summary=summary, literals=tuple(literals), block=block)
+    state = replace(state, summary=summary, literals=tuple(literals), block=block)
     return replace(view, state=state)
 
 

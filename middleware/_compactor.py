@@ -1,7 +1,7 @@
 """The object that users hold: its settings, and the four ways to put it in a graph."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -46,6 +46,7 @@ class Compactor:
         recorder: Is told of each step and boundary: a `BoundaryLog`, for one.
         prompt: A `Prompt` or its file, in place of the compressor's.
         literals: False leaves the summary as the model wrote it, with no literals appended.
+        tool_kinds: "read", "write" or "session" for each tool whose name would mislead a risk model.
         keep_patterns: Regular expressions for more literals, ranked above the built-in kinds.
         never_keep: Regular expressions for text that must not enter a summary.
         pin: Picks the messages that stay verbatim. By default, those with `pinned` in `additional_kwargs`.
@@ -67,6 +68,7 @@ class Compactor:
         recorder: Recorder | None = None,
         prompt: PromptLike | None = None,
         literals: bool | None = None,
+        tool_kinds: Mapping[str, str] | None = None,
         keep_patterns: Patterns = (),
         never_keep: Patterns = (),
         pin: Callable[[BaseMessage], bool] = is_pinned,
@@ -90,12 +92,13 @@ class Compactor:
             raise SettingsError(f"recorder must have a record() method, as BoundaryLog(path) has; got {recorder!r}")
         given = None if model is None else _as_compressor(model)
         if policy is not None:
-            if (trigger, prompt, literals) != (None, None, None):
-                raise SettingsError("policy= sets the trigger, prompt and literals, so they cannot be given as well")
+            if (trigger, prompt, literals, tool_kinds) != (None,) * 4:
+                raise SettingsError("policy= sets trigger, prompt, literals and tool_kinds, so leave those out")
         elif given is None:
             raise SettingsError("give a chat model, a compressor such as Extract(), or policy=")
         else:
-            policy = Policy(TokenBudget(32_000) if trigger is None else trigger, adjusted(given, prompt, literals))
+            trigger = TokenBudget(32_000) if trigger is None else trigger
+            policy = Policy(trigger, adjusted(given, prompt, literals), tool_kinds=tool_kinds or {})
         finder = Finder(compile_patterns("keep_patterns", keep_patterns), compile_patterns("never_keep", never_keep))
         layout = Layout(Counter(token_counter), pin, keep_turns, keep_thinking)
         engine = Engine(layout, finder, timeout, raises=on_error == "raise")

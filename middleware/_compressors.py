@@ -61,6 +61,8 @@ class Extract:
 def as_prompt(prompt: PromptLike) -> Prompt:
     if isinstance(prompt, Prompt):
         return prompt
+    if isinstance(prompt, str) and prompt.startswith("builtin:"):
+        return Prompt.builtin(prompt.removeprefix("builtin:"))
     return Prompt.parse(prompt) if isinstance(prompt, str) and "\n" in prompt else Prompt.load(prompt)
 
 

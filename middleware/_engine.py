@@ -13,6 +13,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from pairctx.triggers import Decision, Never, Signals
+from pairctx.triggers._log import log
 from pairctx.triggers._signals import decide
 
 from ._block import settle
@@ -21,15 +22,16 @@ from ._content import text_of
 from ._effects import Effect, Effects
 from ._entries import digest
 from ._errors import CompactionError, cause_of, reported_window
-from ._events import announce, log
+from ._events import announce
 from ._frame import Frame, measure, name_of
 from ._guard import Guard, Usage
 from ._literals import Finder
-from ._plan import Plan, make_plan
+from ._plan import Plan, make_plan, plan_trimming
 from ._policy import Policy
 from ._recorder import BoundaryRecord
 from ._state import State
 from ._step import Request, Step
+from ._trimmers import Trimmer
 from ._turns import split_turns
 from ._view import Layout, View
 
@@ -39,7 +41,7 @@ _REMEMBERED_STATES = 4
 
 class Engine:
     def __init__(self, layout: Layout, finder: Finder, timeout: float, raises: bool) -> None:
-        self.layout, self._finder, self._guard, self._raises = layout, finder, Guard(timeout), raises
+        self.layout, self._finder, self.guard, self._raises = layout, finder, Guard(timeout), raises
         # A failed step and a subgraph both lose their checkpointed state, and must not pay for it again.
         self._recent: LRUCache[str, tuple[State, ...]] = LRUCache(_REMEMBERED_THREADS)
         self._lock = threading.Lock()
@@ -47,11 +49,11 @@ class Engine:
 
     def step(self, request: Request, policy: Policy) -> Effects[Step]:
         view, changed = self._restore(request)
-        signals = measure(view, request.frame)
+        signals = measure(view, request.frame, policy.tool_kinds)
         decision = self._decide(request, policy, signals)
         shadows = self._ask_shadows(request, policy, signals)
         if decision.compact and view.has_turns:
-            plan = make_plan(view, decision.budget, decision.capacity)
+            plan = _plan(view, policy, decision)
             self._warn_if_crowded(request, plan, decision)
             if plan.worthwhile or (request.force and plan.folded):
                 after, boundary = yield from self._compact(request, policy, view, plan, signals, decision)
@@ -84,6 +86,8 @@ class Engine:
         except Exception as error:
             self.failed("trigger", error, request.thread)
             decision = Decision(False, "trigger failed")
+        if decision.score is not None:
+            log(logging.INFO, "pairctx.decision", thread=request.thread, tokens=signals.tokens, **asdict(decision))
         if request.force:
             return replace(decision, compact=True, reason="request")
         if isinstance(policy.trigger, Never):
@@ -131,21 +135,30 @@ class Engine:
         announce(logging.DEBUG, "pairctx.compaction.start", **event)
         started, usage, summary, fallback = time.monotonic(), Usage(), view.state.summary, None
         if plan.folded and not isinstance(compressor, Extract):
+            span = self._span(view, plan, request.frame)
+            if getattr(compressor, "fills_room", False):
+                span = replace(span, max_tokens=plan.allowance)
             try:
-                summary = yield from self._guard.compress(compressor, self._span(view, plan, request.frame), usage)
+                summary = yield from self.guard.compress(compressor, span, usage)
             except Exception as error:
                 self.failed("compressor", error, request.thread)
                 fallback = cause_of(error)
         finder = replace(self._finder, fields=prompt.fields if prompt else ())
         guarantee = fallback is not None or getattr(compressor, "literals", True)
-        after = yield Effect(partial(settle, plan, summary, finder if guarantee else None, request.frame))
+        after = plan.view
+        if not isinstance(compressor, Trimmer):
+            after = yield Effect(partial(settle, plan, summary, finder if guarantee else None, request.frame))
         seconds = time.monotonic() - started
         event |= {"tokens_after": after.tokens, "duration": round(seconds, 3), "fallback": fallback}
         announce(logging.INFO, "pairctx.compaction.end", **event)
         model = name_of(getattr(compressor, "model", None))
         # The summary is left out of the id: after a restart it is another text, for the same boundary.
-        cut = view.state.boundary, after.state.span, after.state.clips, view.turns[-1].anchor
-        state = replace(after.state, boundary=digest(request.name, request.site.node, policy.hash, model, *cut)[:16])
+        cut = view.state.boundary, after.state.span, after.state.clips, after.state.masked, view.turns[-1].anchor
+        state = replace(
+            after.state,
+            boundaries=view.state.boundaries + 1,
+            boundary=digest(request.name, request.site.node, policy.hash, model, *cut)[:16],
+        )
         return replace(after, state=state), BoundaryRecord(
             id=state.boundary,
             previous=view.state.boundary or None,
@@ -200,3 +213,12 @@ class Engine:
     def _remember(self, scope: str, state: State) -> None:
         with self._lock:
             self._recent[scope] = (state, *self._recent.get(scope, ()))[:_REMEMBERED_STATES]
+
+
+def _plan(view: View, policy: Policy, decision: Decision) -> Plan:
+    if isinstance(policy.compressor, Trimmer):
+        return plan_trimming(view, policy.compressor, decision.budget, decision.capacity)
+    plan = make_plan(view, decision.budget, decision.capacity)
+    if plan.crowded and decision.ceiling and view.tokens >= decision.ceiling:
+        return make_plan(view, decision.ceiling - 1, decision.capacity)
+    return plan

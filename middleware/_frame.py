@@ -1,14 +1,15 @@
 """What a request holds besides the view, and the signals that follow from both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
 from pairctx.triggers import Signals
 
+from ._activity import activity_in
 from ._content import to_json
 from ._entries import Entry
 from ._turns import server_calls
@@ -43,7 +44,7 @@ def name_of(model: object) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def measure(view: View, frame: Frame) -> Signals:
+def measure(view: View, frame: Frame, tool_kinds: Mapping[str, str]) -> Signals:
     count = view.layout.counter
     system = [entry for entry in view.entries if entry.role == "system"]
     system_tokens = count.entries(system)
@@ -57,6 +58,7 @@ def measure(view: View, frame: Frame) -> Signals:
         steps=view.steps,
         steps_since_boundary=max(0, view.steps - view.state.step),
         boundaries=view.state.boundaries,
+        activity=cache(partial(activity_in, view, tool_kinds)),
     )
 
 

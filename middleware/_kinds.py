@@ -4,11 +4,13 @@ from dataclasses import fields, is_dataclass
 from types import FunctionType
 from typing import Any
 
-from pairctx.triggers import AllOf, AnyOf, Cooldown, MessageCount, Never, TokenBudget
+from pairctx.triggers import AllOf, AnyOf, Cooldown, MessageCount, Never, RiskModel, RiskTrigger, TokenBudget
 
 from ._compressors import Extract
+from ._llmlingua import LLMLingua2
 from ._prompt import Prompt
 from ._summarize import Summarize
+from ._trimmers import Fifo, MaskResults
 
 TRIGGERS: dict[str, Any] = {
     "budget": TokenBudget,
@@ -17,14 +19,21 @@ TRIGGERS: dict[str, Any] = {
     "any": AnyOf,
     "all": AllOf,
     "never": Never,
+    "risk": RiskTrigger,
 }
-COMPRESSORS: dict[str, Any] = {"summary": Summarize, "extract": Extract}
+COMPRESSORS: dict[str, Any] = {
+    "summary": Summarize,
+    "extract": Extract,
+    "fifo": Fifo,
+    "mask": MaskResults,
+    "llmlingua2": LLMLingua2,
+}
 KINDS = {made: kind for kind, made in (TRIGGERS | COMPRESSORS).items()}
 
 
 def settings_of(made: Any) -> list[str]:
-    """A file never names the summary's model: the application supplies it."""
-    return [field.name for field in fields(made) if (made, field.name) != (Summarize, "model")]
+    """A file never names a compressor's model: the application supplies it."""
+    return [field.name for field in fields(made) if field.name != "model" or made is RiskTrigger]
 
 
 def table_of(part: Any) -> dict[str, Any]:
@@ -39,7 +48,7 @@ def describe(part: Any) -> Any:
     """What a hash is taken of. A part of the user's is known by its name, and by its fields or bound values."""
     if type(part) in KINDS:
         return {name: describe(value) for name, value in table_of(part).items()}
-    if isinstance(part, Prompt):
+    if isinstance(part, Prompt | RiskModel):
         return part.hash
     if isinstance(part, tuple):
         return list(map(describe, part))

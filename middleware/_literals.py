@@ -11,6 +11,9 @@ from typing import Any
 from ._content import calls_of, full_text, text_of
 from ._entries import Entry, answers_of
 
+USER_MESSAGES = "user_messages"
+"""The field that stands for all that the user says."""
+
 _LONGEST = 1_000
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _STREET = r"Street|St|Avenue|Ave|Road|Rd|Drive|Dr|Lane|Ln|Boulevard|Blvd|Way|Court|Place|Square"
@@ -84,7 +87,8 @@ class Finder:
             step += entry.role == "assistant"
             owner = next((owners.get(call_id, "") for call_id in answers_of(entry.message)), "")
             tool = next((tools.get(call_id, "") for call_id in answers_of(entry.message)), "")
-            own = list(self._in_text(text_of(entry.message.content), tool, owner, tool.lower() in self._names))
+            named = (USER_MESSAGES if entry.role == "user" else tool).lower() in self._names
+            own = list(self._in_text(text_of(entry.message.content), tool, owner, named))
             crowds = Counter((literal.kind, literal.label) for literal in own)
             found += (replace(x, source=entry.role, step=step, crowd=crowds[x.kind, x.label]) for x in own)
             for call in calls_of(entry.message):
@@ -126,7 +130,7 @@ class Finder:
         text = self.redact(text)
         yield from self._kept(text, label, owner)
         if named and 0 < len(text) <= _LONGEST:
-            yield Literal(text, "field", label, owner, structured=True)
+            yield Literal(text, "field", label or "the user said", owner, structured=True)
         for match in self._named.finditer(text) if self.fields else ():
             if value := match[2] or match[3] or match[4]:
                 yield Literal(value.strip(), "field", match[1], owner, structured=True)

@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pairctx.triggers._log import log
+
 from ._compressors import Compressor
 from ._effects import Effect, Effects
 from ._errors import SettingsError
-from ._events import log
 from ._policy import Policy
 from ._policy_file import PolicyReader, checked, fingerprint
 from ._step import Request

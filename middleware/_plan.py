@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ._content import largest
 from ._entries import Entry
+from ._trimmers import Trimmer
 from ._view import View, frame_block, is_bridge
 
 _LEAST_ROOM = 32  # below this, what must stay leaves no room for a summary
@@ -69,21 +70,29 @@ def make_plan(before: View, wanted: int | None, capacity: int | None) -> Plan:
     return Plan(after, folded, budget, room, allowance, crowded, worthwhile)
 
 
+def plan_trimming(before: View, trimmer: Trimmer, wanted: int | None, capacity: int | None) -> Plan:
+    """Trimming costs nothing, so any gain is worth having. An earlier summary stays as it is."""
+    budget = wanted if wanted and before.tokens > wanted else before.tokens // 2
+    budget = min(budget, capacity or budget)
+    after = trimmer.trim(before, budget)
+    if capacity and after.tokens > capacity:
+        after = _clip_results(after, budget, capacity, budget // 4)
+    return Plan(after, [], budget, 0, 0, crowded=after.tokens > budget, worthwhile=after.tokens < before.tokens)
+
+
 def _cut(before: View, budget: int) -> View:
     """Keep the newest turn, and up to `keep_turns` while they leave half of the budget free."""
-    starts = [at for at in range(before.cut, before.newest + 1) if before.turns[at].role in ("user", "assistant")]
-    starts = starts[::-1][: before.layout.keep_turns]
-    extra = largest(len(starts) - 1, lambda more: _cut_at(before, starts[more]).tokens <= budget // 2)
-    return _cut_at(before, starts[extra])
+    starts = before.starts[::-1][: before.layout.keep_turns]
 
+    def cut(more: int) -> View:
+        after = before.cut_at(starts[more])
+        return (
+            replace(after, state=replace(after.state, block=frame_block("")))
+            if after.cut or after.state.block
+            else after
+        )
 
-def _cut_at(before: View, cut: int) -> View:
-    state, kept = before.state, before.standing(cut)
-    if any(turn.role != "system" and turn.anchor not in kept for turn in before.turns[:cut]):
-        state = replace(state, span=before.turns[cut - 1].anchor, kept=kept, block=frame_block(""))
-    elif state.block:
-        state = replace(state, block=frame_block(""))
-    return replace(before, state=state).detached()
+    return cut(largest(len(starts) - 1, lambda more: cut(more).tokens <= budget // 2))
 
 
 def _size_without_newest(view: View) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pairctx.triggers import Trigger
+from pairctx.triggers._features import TOOL_KINDS
 from pairctx.triggers._signals import needs_window, require_trigger
 
 from ._compressors import Compressor
@@ -25,6 +26,8 @@ class Policy:
     shadows: Mapping[str, Trigger] = field(default_factory=dict)
     """Triggers, by name, that are asked and logged but never act."""
     canary: "Canary | None" = None
+    tool_kinds: Mapping[str, str] = field(default_factory=dict)
+    """By name, "read", "write" or "session", for the tools whose names would mislead a risk model's features."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.shadows, Mapping):
@@ -35,6 +38,8 @@ class Policy:
             raise SettingsError(f"a policy needs a compressor, such as Summarize(model), not {self.compressor!r}")
         if not isinstance(self.name, str) or not self.name:
             raise SettingsError(f"a policy's name must be text, not {self.name!r}")
+        if not isinstance(self.tool_kinds, Mapping) or any(kind not in TOOL_KINDS for kind in self.tool_kinds.values()):
+            raise SettingsError(f"each tool's kind must be 'read', 'write' or 'session'; got {self.tool_kinds!r}")
         if not isinstance(self.canary, Canary | None):
             raise SettingsError(f"canary must be a Canary(policy, share), not {self.canary!r}")
 
@@ -54,7 +59,7 @@ class Policy:
     @cached_property
     def hash(self) -> str:
         """Of what acts, so that adding a shadow or promoting a canary leaves it the same."""
-        return digest(describe(self.trigger), describe(self.compressor))[:12]
+        return digest(describe(self.trigger), describe(self.compressor), *sorted(self.tool_kinds.items()))[:12]
 
     @property
     def needs_window(self) -> bool:

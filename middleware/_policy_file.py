@@ -9,9 +9,10 @@ from typing import Any
 
 import tomli_w
 
+from pairctx.triggers import RiskModel
 from pairctx.triggers._rules import Combination
 
-from ._compressors import Compressor, Extract
+from ._compressors import Compressor, Extract, as_prompt
 from ._errors import SettingsError
 from ._kinds import COMPRESSORS, KINDS, TRIGGERS, settings_of, table_of
 from ._policy import Canary, Policy
@@ -52,12 +53,17 @@ class PolicyReader:
             return made(*(self.trigger(item, f"{where} of[{at}]", path) for at, item in enumerate(settings["of"])))
         if missing := [f.name for f in fields(made) if f.default is MISSING and f.name not in settings]:
             raise SettingsError(f"{where} needs {missing[0]!r}")
+        if "model" in settings:
+            settings["model"] = self._locate("model", settings["model"], path)
         return made(**settings)
 
     def compressor(self, table: Any, path: Path | None = None) -> Compressor:
         made, settings = _kind_and_settings(table, "[compressor]", COMPRESSORS)
         if "prompt" in settings:
-            settings["prompt"] = Prompt.load(self._locate("prompt", settings["prompt"], path))
+            name = settings["prompt"]
+            settings["prompt"] = as_prompt(
+                name if str(name).startswith("builtin:") else self._locate("prompt", name, path)
+            )
         if made is Summarize:
             if not isinstance(self._given, Summarize):
                 raise SettingsError('a compressor of kind "summary" needs a model, and none was given')
@@ -70,7 +76,7 @@ class PolicyReader:
         found = next((value for key, value in data.items() if key.lower() == "format"), _FORMAT)
         if found != _FORMAT:
             raise SettingsError(f"the policy has format {found!r}; this release reads format {_FORMAT}")
-        data = checked(data, "the policy", ("format", "name", "trigger", "compressor", "shadows", "canary"))
+        data = checked(data, "the policy", ("format", "name", "trigger", "compressor", "shadows", "canary", "tools"))
         if "trigger" not in data:
             raise SettingsError("the policy has no [trigger]")
         if as_canary and "canary" in data:
@@ -82,6 +88,7 @@ class PolicyReader:
             name=data.get("name", path.stem),
             shadows={name: self.trigger(table, f"[shadows.{name}]", path) for name, table in shadows.items()},
             canary=self._canary(data["canary"], path) if "canary" in data else None,
+            tool_kinds={name: str(kind).lower() for name, kind in _table(data.get("tools", {}), "[tools]").items()},
         )
 
     def _canary(self, table: Any, path: Path) -> Canary:
@@ -148,9 +155,10 @@ def save(policy: Policy, path: Path) -> None:
     prefix = "" if path.stem == "policy" else f"{path.stem}."
 
     def plain(value: Any) -> Any:
-        if isinstance(value, Prompt):
-            path.with_name(f"{prefix}prompt.md").write_text(str(value), "utf-8")
-            return f"{prefix}prompt.md"
+        if isinstance(value, Prompt | RiskModel):
+            name = f"{prefix}prompt.md" if isinstance(value, Prompt) else f"risk-{value.hash}.json"
+            path.with_name(name).write_text(str(value), "utf-8")
+            return name
         if isinstance(value, tuple):
             return list(map(plain, value))
         if type(value) in KINDS:
@@ -167,6 +175,8 @@ def save(policy: Policy, path: Path) -> None:
     }
     if policy.shadows:
         data["shadows"] = {name: plain(trigger) for name, trigger in policy.shadows.items()}
+    if policy.tool_kinds:
+        data["tools"] = dict(policy.tool_kinds)
     if policy.canary:
         save(policy.canary.policy, path.with_name(f"{prefix}canary.toml"))
         data["canary"] = {"policy": f"{prefix}canary.toml", "share": policy.canary.share}

@@ -42,9 +42,15 @@ class Prompt:
                 raise SettingsError(f"the prompt has no instructions under '# {name}'")
 
     @staticmethod
-    @cache
     def default() -> "Prompt":
-        return Prompt.parse((files("pairctx.middleware") / "prompts" / "default.md").read_text("utf-8"))
+        return Prompt.builtin("default")
+
+    @staticmethod
+    @cache
+    def builtin(name: str) -> "Prompt":
+        if name not in ("default", "detailed"):
+            raise SettingsError(f"the built-in prompts are 'default' and 'detailed', not {name!r}")
+        return Prompt.parse((files("pairctx.middleware") / "prompts" / f"{name}.md").read_text("utf-8"))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Prompt":

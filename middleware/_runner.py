@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from pairctx.triggers._log import log
+
 from ._effects import Effect, Effects
 from ._engine import Engine
 from ._errors import CompactionError, cause_of, is_overflow
-from ._events import log
 from ._frame import Frame
 from ._graph import graph_state, runs_alone
 from ._live_policy import LivePolicy
@@ -17,7 +18,7 @@ from ._recorder import GraphState, Recorder, StepRecord
 from ._state import STATE_KEY
 from ._step import Request, Step
 from ._turns import entries_of
-from ._view import View, count_steps
+from ._view import View
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,7 @@ class Outcome:
         if not self.step or not (self.step.changed or self.replaces):
             return {}
         view = self.step.view
-        state = view.state.after_replacing(view.steps - count_steps(view.entries)) if self.replaces else view.state
-        return {STATE_KEY: state.dump()}
+        return {STATE_KEY: (view.state_once_replaced() if self.replaces else view.state).dump()}
 
 
 class ModelCall(Protocol):
@@ -96,7 +96,7 @@ class Runner:
         except Exception as error:
             self.engine.failed("engine", error, request.thread)
             return Outcome(list(request.transcript), None, False)
-        return Outcome(step.view.messages, step, self.replaces and bool(step.view.state.span or step.view.state.clips))
+        return Outcome(step.view.messages, step, self.replaces and step.view.state.hides_anything)
 
     def _record(
         self,

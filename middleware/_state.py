@@ -32,13 +32,17 @@ class State:
     """Digests of replies that were written for an earlier view."""
     clips: Mapping[str, int] = field(default_factory=dict)
     """For each clipped result's digest, the characters shown."""
+    masked: str = ""
+    """The anchor of the last turn whose results are blanked."""
     embedded: str = ""
     """The block that was written into the transcript, if that was ever replaced."""
     removed_steps: int = 0
+    removed_calls: Mapping[str, int] = field(default_factory=dict)
+    """By tool, the calls that have left a replaced transcript."""
 
-    def after_replacing(self, removed_steps: int) -> "State":
-        """This state, for a transcript that has been replaced by its view."""
-        return replace(self, span="", kept=(), clips={}, embedded=self.block, removed_steps=removed_steps)
+    @property
+    def hides_anything(self) -> bool:
+        return bool(self.span or self.clips or self.masked)
 
     def dump(self) -> dict[str, Any]:
         fields = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
@@ -46,7 +50,7 @@ class State:
 
     def outline(self) -> dict[str, Any]:
         """Enough to rebuild the view, given the block, and with none of the thread's text."""
-        fields = replace(self, summary="", literals=(), boundary="").dump()
+        fields = replace(self, summary="", literals=(), boundary="", removed_calls={}).dump()
         fields |= {"block": bool(self.block), "embedded": bool(self.embedded)}
         return {name: value for name, value in fields.items() if value}
 

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cache
 
+from pairctx.triggers._log import log
+
 from ._effects import detach
-from ._events import log
 
 _WAIT_SECONDS = 3
 _CHUNK = 8_000  # tiktoken slows down sharply on one very long run of letters

@@ -2,6 +2,7 @@
 
 from ._adapt.pair import Adaptation
 from ._adapt.run import adapt, estimate_adaptation
+from ._compare import compare
 from ._conversations import Conversation, read_conversations
 from ._errors import FileFormatError, LogError, Stopped, SuiteError
 from ._log import BoundaryLog
@@ -10,16 +11,21 @@ from ._replay.lab import Limits
 from ._replay.suite import Episode, Suite
 from ._replay.verify import Replay, replay
 from ._report.page import report
+from ._scores import Comparison
 from ._simulate import Simulation, needed_ids, simulate
 from ._thread import Boundary, Selection
+from ._train.judgement import Judgement
+from ._train.run import train_trigger
 
 __all__ = [
     "Adaptation",
     "Boundary",
     "BoundaryLog",
+    "Comparison",
     "Conversation",
     "Episode",
     "FileFormatError",
+    "Judgement",
     "Limits",
     "LogError",
     "Placeholders",
@@ -30,10 +36,12 @@ __all__ = [
     "Suite",
     "SuiteError",
     "adapt",
+    "compare",
     "estimate_adaptation",
     "needed_ids",
     "read_conversations",
     "replay",
     "report",
     "simulate",
+    "train_trigger",
 ]

@@ -14,7 +14,8 @@ from pairctx.middleware._content import text_of
 from pairctx.middleware._data import as_data
 from pairctx.middleware._entries import Entry, as_message, digest
 from pairctx.middleware._recorder import BoundaryRecord, GraphState
-from pairctx.triggers import Decision
+from pairctx.triggers import Decision, features
+from pairctx.triggers._signals import Activity
 
 from ._conversations import Conversation
 from ._redaction import Redact, redacted
@@ -67,15 +68,22 @@ class PendingStep:
     resumes_at: int
     replaced: bool
     views: list[tuple[Chain | None, Chain | None]]
+    features: list[dict[str, int]]
+    """Of each boundary; or of the step, if it was deferred or a shadow said yes."""
     snapshot: str | None = None
 
     @classmethod
     def of(cls, step: StepRecord, transcript: Chain | None) -> "PendingStep":
         start = transcript if step.replaced_by is None else chain(step.replaced_by)
         views = [(chain(boundary.pre), chain(boundary.post)) for boundary in step.boundaries]
-        light = replace(step, transcript=(), versions=(), replaced_by=None)
-        resumes_at = len(step.replaced_by or step.transcript)
-        return cls(light, transcript, chain(step.reply, start), resumes_at, step.replaced_by is not None, views)
+        notable = [step.signals] if _is_deferred(step) or any(step.shadows.values()) else []
+        found = list(map(features, [boundary.signals for boundary in step.boundaries] or notable))
+        # The signals would keep the whole view alive while the step waits.
+        light = replace(
+            step, transcript=(), versions=(), replaced_by=None, signals=replace(step.signals, activity=Activity)
+        )
+        resumes_at, replaced = len(step.replaced_by or step.transcript), step.replaced_by is not None
+        return cls(light, transcript, chain(step.reply, start), resumes_at, replaced, views, found)
 
 
 class Encoder:
@@ -100,12 +108,10 @@ class Encoder:
             "simulated": step.site.node is None,
             "step": step.signals.steps,
         }
-        for boundary, (pre, post) in zip(step.boundaries, pending.views, strict=True):
-            self._boundary(
-                boundary, pending, {**origin, "frame": frame, "pre": self.link(pre), "post": self.link(post)}
-            )
-        over = step.decision.compact or step.signals.tokens > (step.decision.budget or step.signals.tokens)
-        deferred = over and not step.boundaries and step.tokens == step.signals.tokens
+        for boundary, (pre, post), found in zip(step.boundaries, pending.views, pending.features, strict=False):
+            content = {"frame": frame, "pre": self.link(pre), "post": self.link(post), "features": found}
+            self._boundary(boundary, pending, origin | content)
+        deferred = _is_deferred(step)
         usage = getattr(next(iter(step.reply), None), "usage_metadata", None) or {}
         self.add(
             StepRow(
@@ -118,7 +124,7 @@ class Encoder:
                 decision=_verdict(step.decision),
                 deferred=deferred,
                 shadows={name: _verdict(decision) for name, decision in step.shadows.items()},
-                features=asdict(step.signals) if deferred or any(step.shadows.values()) else None,
+                features=pending.features[0] if deferred or any(step.shadows.values()) else None,
                 boundary=step.in_force,
                 frame=frame,
                 messages=self.link(pending.end),
@@ -166,7 +172,6 @@ class Encoder:
             scheduled=graph.scheduled,
             converted=graph.converted,
             model=pending.step.frame.model or next(filter(None, names), None),
-            features=asdict(boundary.signals),
             usage=asdict(boundary.usage),
             redacted=False,
             transcript=self.link(pending.transcript),
@@ -207,5 +212,10 @@ _COPIED = (
 )
 
 
+def _is_deferred(step: StepRecord) -> bool:
+    over = step.decision.compact or step.signals.tokens > (step.decision.budget or step.signals.tokens)
+    return over and not step.boundaries and step.tokens == step.signals.tokens
+
+
 def _verdict(decision: Decision) -> Verdict:
-    return Verdict(compact=decision.compact, reason=decision.reason, budget=decision.budget, score=decision.score)
+    return Verdict(**{name: getattr(decision, name) for name in Verdict.model_fields})

@@ -7,8 +7,6 @@ from typing import Any
 from ._errors import FileFormatError
 from ._files import write_private
 from ._log import BoundaryLog
-from ._rows import WorkRow
-from ._thread import Selection
 
 
 def open_run(out: Path, settings: dict[str, Any]) -> BoundaryLog:
@@ -28,10 +26,6 @@ def open_run(out: Path, settings: dict[str, Any]) -> BoundaryLog:
         out.mkdir(parents=True, exist_ok=True, mode=0o700)
         write_private(file, json.dumps(settings, indent=2))
     return BoundaryLog(out / "log.db")
-
-
-def spent_in(log: BoundaryLog) -> int:
-    return sum(row.tokens for thread in log._threads(Selection()) for row in thread.of(WorkRow))
 
 
 def read_json(path: Path) -> dict[str, Any]:

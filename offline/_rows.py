@@ -57,6 +57,7 @@ class Verdict(Strict):
     reason: str
     budget: int | None = None
     score: float | None = None
+    drivers: list[str] = []
 
 
 class StepRow(Row):
@@ -104,6 +105,7 @@ class BoundaryFacts(Row):
     compressor_model: str | None
     reason: str
     score: float | None
+    drivers: list[str]
     budget: int | None
     features: dict[str, Any]
     tokens_before: int

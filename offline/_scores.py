@@ -50,6 +50,18 @@ class Score(BaseModel):
     against_first: dict[str, Difference] = {}
 
 
+class Comparison(BaseModel):
+    format: int = 1
+    suite: str
+    policies: list[Score]
+    series: list[str]
+    """For each of `policies`, the one that was given, before any sweep of its budget."""
+    idle_passes: list[str]
+    """The tasks on which doing nothing passes."""
+    findings: list[str]
+    tokens: int
+
+
 def pass_hat(passed: Sequence[bool], k: int) -> float:
     """The chance that k of these runs all pass."""
     return comb(sum(passed), k) / comb(len(passed), k)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
-from pairctx.middleware._events import log
+from pairctx.triggers._log import log
 
 from ._encoding import Encoder
 from ._errors import LogError

@@ -65,3 +65,10 @@ def test_the_first_command_runs_the_whole_loop(tmp_path):
     before, after = map(float, re.search(r"Pass\^3 from (\S+) to (\S+)", output).groups())
     served = re.findall(r"(\d) of 8 customers", output)
     assert "stand-in" in output and after > before and served[1] > served[0]
+
+
+def test_the_risk_example_defers_below_its_ceiling(tmp_path):
+    deferred, largest = map(
+        int, re.search(r"deferred at (\d+) steps.* was (\d+)", run_example("risk.py", tmp_path)).groups()
+    )
+    assert deferred and 700 < largest < 1_400

@@ -8,6 +8,7 @@ from langchain_core.messages import HumanMessage, messages_from_dict
 
 from pairctx.middleware import Policy, Prompt
 from pairctx.offline import BoundaryLog
+from pairctx.triggers import RiskTrigger, Signals
 from support import ROOT, THREAD, Agent, Model, steps, text
 
 FIRST = ROOT / "tests" / "formats" / "1"
@@ -39,6 +40,10 @@ def test_a_log_and_its_export(tmp_path, file):
             ("t", None),
         ]
         assert next(log.decisions())["shadows"]["chatty"]["compact"]
+
+
+def test_a_risk_model():
+    assert RiskTrigger(100, 300, FIRST / "risk.json")(Signals(tokens=200)).score == 0.9
 
 
 def test_state_in_a_checkpoint():

@@ -69,11 +69,10 @@ class AllOf(Combination):
 
 def _combine(decisions: list[Decision], compact: bool) -> Decision:
     """The reason is that of the first trigger that agrees, and the sizes are the tightest."""
-    scores = [decision.score for decision in decisions if decision.score is not None]
-    return Decision(
-        compact,
-        next(decision.reason for decision in decisions if decision.compact == compact),
-        min((decision.budget for decision in decisions if decision.budget), default=None),
-        min((decision.capacity for decision in decisions if decision.capacity), default=None),
-        next(iter(scores), None),
-    )
+    scored = next((decision for decision in decisions if decision.score is not None), decisions[0])
+    sizes = {
+        name: min(filter(None, (getattr(decision, name) for decision in decisions)), default=None)
+        for name in ("budget", "capacity", "ceiling")
+    }
+    reason = next(decision.reason for decision in decisions if decision.compact == compact)
+    return Decision(compact, reason, score=scored.score, drivers=scored.drivers, **sizes)

@@ -1,7 +1,29 @@
 """What a trigger is told, and what it answers."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    kind: str
+    """One of "read", "write" and "session"."""
+    failed: bool = False
+    repeated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activity:
+    calls: tuple[Call, ...] = ()
+    """The transcript's tool calls, in order."""
+    removed: Mapping[str, int] = field(default_factory=dict)
+    """How many calls of each kind have left a replaced transcript."""
+    last_observation_tokens: int = 0
+    user_spoke_last: bool = False
+    literals_leaving: int = 0
+    """Literals in the last five calls' arguments that are in no message that must stay."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +46,8 @@ class Signals:
     """Replies of the agent's model in this thread."""
     steps_since_boundary: int = 0
     boundaries: int = 0
+    activity: Callable[[], Activity] = field(default=Activity, compare=False, repr=False)
+    """Worked out when asked for, since most steps never need it."""
 
     def room(self, size: float, overhead: int = 0) -> int:
         """How large `tokens` may be if the whole request and its reply are to fit in `size`."""
@@ -44,6 +68,10 @@ class Decision:
     capacity: int | None = None
     """The size, in `Signals.tokens`, beyond which the request would not fit the agent's window."""
     score: float | None = None
+    drivers: tuple[str, ...] = ()
+    """The features that moved the score most."""
+    ceiling: int | None = None
+    """The size to keep within where the budget cannot be kept."""
 
     def __bool__(self) -> bool:
         return self.compact

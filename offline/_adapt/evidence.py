@@ -13,19 +13,23 @@ from pydantic import BaseModel
 from pairctx.middleware._actions import actions_in
 from pairctx.middleware._content import calls_of, full_text, leaves, text_of, to_json
 from pairctx.middleware._entries import as_message
-from pairctx.middleware._literals import label_before, mentions, sentence_at
+from pairctx.middleware._literals import USER_MESSAGES, label_before, mentions, sentence_at
 
 from .._replay.effects import Effect
 from .._replay.lab import Work
 
 _LABELLED = re.compile(r"""([^\W\d][\w-]*(?: [^\W\d][\w-]*){0,2})["']? ?[:=] *["']?((?:(?!\s\w+=)[^\n,;"'}])+)""")
-_LONGEST = 200
+_LONGEST = 1_000
+
+Sourced = Sequence[tuple[BaseMessage, str]]
 
 
 class Value(BaseModel, frozen=True):
     field: str
     """What it stood under where the agent first saw it: a key, a label, or the tool that gave it."""
     value: str
+    source: str
+    """The tool whose result held it, or "user_messages"; empty for the agent's own words."""
     argument: str = ""
     """The argument that PRE passed it as, if it did."""
 
@@ -48,14 +52,19 @@ def gather(effect: Effect) -> Evidence:
     case = effect.case
     pre, post = ("\n".join(full_text(m) for m in case.view(arm) if m.type != "system") for arm in ("pre", "post"))
     results = {id(action.result): action for action in actions_in(case.history)}
+    sourced = [
+        (message, results[id(message)].name if id(message) in results else USER_MESSAGES * (message.type == "human"))
+        for message in case.history
+        if message.type != "system"
+    ]
     known = [
         (value, results[id(message)].key if id(message) in results else None)
-        for message in case.history
-        for value in _values_in(message, results[id(message)].name if id(message) in results else "")
+        for message, source in sourced
+        for value in _values_in(message, source)
         if _shows(pre, value.value)
     ]
     dropped = list(dict.fromkeys(value for value, _ in known if not _shows_labelled(post, value)))
-    used = (value for work, _ in effect.pairs for value in _used(work, dropped, case.history, pre, post))
+    used = (value for work, _ in effect.pairs for value in _used(work, dropped, sourced, pre, post))
     lost = list(dict.fromkeys(used))
     repeated = Counter[str]()
     for before, after in effect.pairs:
@@ -72,7 +81,7 @@ def gather(effect: Effect) -> Evidence:
     )
 
 
-def _used(work: Work, dropped: Sequence[Value], history: Sequence[BaseMessage], pre: str, post: str) -> Iterator[Value]:
+def _used(work: Work, dropped: Sequence[Value], history: Sourced, pre: str, post: str) -> Iterator[Value]:
     """The values from before the boundary that the continuation wrote, before it could have fetched them again."""
     fetched = ""
     for message in map(as_message, work.messages):
@@ -88,32 +97,26 @@ def _used(work: Work, dropped: Sequence[Value], history: Sequence[BaseMessage], 
             yield from (v.model_copy(update={"argument": argument}) for v in found if not mentions(fetched, v.value))
 
 
-def _in_prose(value: str, argument: str, history: Sequence[BaseMessage]) -> list[Value]:
+def _in_prose(value: str, argument: str, history: Sourced) -> list[Value]:
     """With no field of its own, a value is known by the argument's name or the words before it."""
-    for text in (text_of(message.content) for message in history if message.type != "system"):
-        if mentions(text, value):
+    for message, source in history:
+        if mentions(text := text_of(message.content), value):
             at = text.index(value)
             named = mentions(sentence_at(text, at).lower(), argument.replace("_", " ").lower())
-            return [Value(field=argument if named else label_before(text, at) or argument, value=value)]
+            return [Value(field=argument if named else label_before(text, at) or argument, value=value, source=source)]
     return []
 
 
-def _values_in(message: BaseMessage, tool: str) -> Iterator[Value]:
-    text = text_of(message.content).strip()
-    pairs = [pair for call in calls_of(message) for pair in leaves(call["args"])]
-    data = None
+def _values_in(message: BaseMessage, source: str) -> Iterator[Value]:
+    data = text = text_of(message.content).strip()
     with suppress(ValueError, RecursionError):
         data = json.loads(text, parse_float=str)
-    if data is not None:
-        pairs += leaves(data, tool)
-    elif message.type != "system":
-        labelled = [(match[1], match[2].partition(". ")[0].rstrip(". ")) for match in _LABELLED.finditer(text)]
-        pairs += labelled or [(tool, text)]
-    return (
-        Value(field=field, value=_as_text(value))
-        for field, value in pairs
-        if field and 0 < len(_as_text(value)) <= _LONGEST
-    )
+    pairs = [pair for call in calls_of(message) for pair in leaves(call["args"])] + list(leaves(data, source))
+    for field, whole in ((field, _as_text(value)) for field, value in pairs):
+        labelled = [(match[1], match[2].partition(". ")[0].rstrip(". ")) for match in _LABELLED.finditer(whole)]
+        for name, value in [(field, whole), *labelled * (" " in whole or "=" in whole)]:
+            if name and 0 < len(value) <= _LONGEST:
+                yield Value(field=name, value=value, source=source)
 
 
 def _as_text(value: Any) -> str:
@@ -126,7 +129,7 @@ def _shows(view: str, value: str) -> bool:
 
 def _shows_labelled(view: str, value: Value) -> bool:
     """A word or a small number somewhere in the view is not this value, unless its field is there too."""
-    distinctive = len(value.value) > 4 and any(map(str.isdigit, value.value))
+    distinctive = len(value.value) > 30 or (len(value.value) > 4 and any(map(str.isdigit, value.value)))
     return _shows(view, value.value) and (
         distinctive or value.field.replace("_", " ").lower() in view.replace("_", " ").lower()
     )

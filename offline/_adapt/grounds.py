@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.messages import SystemMessage
 
-from pairctx.middleware import Compactor, Policy
+from pairctx.middleware import Policy
 from pairctx.middleware._content import blocks
 from pairctx.middleware._effects import run
 from pairctx.middleware._frame import Frame
@@ -25,6 +25,7 @@ from .._replay.episodes import run_episodes
 from .._replay.lab import Job, Lab
 from .._replay.live import Live
 from .._replay.meter import Meter
+from .._replay.play import patient_compactor
 from .._replay.suite import tasks_of
 from .._replay.tape import Tape
 from .._replay.verify import ROUNDS, draw
@@ -49,6 +50,10 @@ class SuiteGround:
     replayer: Live
     from_log: bool
     runs: int
+    tasks: Sequence[str] = ()
+    """For selection: those that had the most boundaries."""
+    prefers_short: bool = False
+    """Tokens break a tie, or a step that only shortens could never win."""
 
     def collect(self, start: Policy) -> list[Case]:
         suite, selection = self.replayer.suite, Selection()
@@ -67,7 +72,11 @@ class SuiteGround:
         """The best pass rate wins, then the fewest steps."""
         scores = score(policies, run_episodes(self.lab, "select", self.replayer.suite, policies, self.tasks), 1)
         return [
-            Trial((-s.accuracy, s.steps), {"tasks": s.tasks, "pass_rate": s.accuracy, "steps": s.steps}) for s in scores
+            Trial(
+                (-s.accuracy, s.steps, s.total_tokens * self.prefers_short),
+                {"tasks": s.tasks, "pass_rate": s.accuracy, "steps": s.steps, "tokens": s.total_tokens},
+            )
+            for s in scores
         ]
 
     def evaluate(self, policies: Sequence[Policy]) -> list[Score]:
@@ -144,7 +153,7 @@ def _recompress(
     policy: Policy, cases: Sequence[Case], meter: Meter, encoder: Encoder
 ) -> tuple[dict[str, Any], list[Any]]:
     """The thread's summaries under this policy's compressor, at the logged points and budgets."""
-    engine, states, summaries = Compactor(policy=policy, timeout=3_600)._runner.engine, dict[str | None, Any](), []
+    engine, states, summaries = patient_compactor(policy, meter)._runner.engine, dict[str | None, Any](), []
     for case in cases:
         boundary = case.boundary
         budgeted = Policy(TokenBudget(boundary.budget or boundary.tokens_before), policy.compressor)

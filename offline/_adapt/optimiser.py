@@ -1,7 +1,7 @@
 """Ask a model to diagnose harmful boundaries, and to write rules that would have prevented them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -59,11 +59,11 @@ Parts = dict[str, str]
 
 def diagnose(lab: Lab, model: Any, effects: Sequence[Effect], evidence: Sequence[Evidence]) -> list[Evidence]:
     jobs = [
-        _job(model, effect.case.boundary.thread, _case_parts(effect, item), _DIAGNOSE)
+        question(model, effect.case.boundary.thread, _case_parts(effect, item), _DIAGNOSE)
         for effect, item in zip(effects, evidence, strict=True)
     ]
     return [
-        item.model_copy(update={"diagnosis": text}) for item, text in zip(evidence, _answers(lab, jobs), strict=True)
+        item.model_copy(update={"diagnosis": text}) for item, text in zip(evidence, answers(lab, jobs), strict=True)
     ]
 
 
@@ -73,24 +73,30 @@ def propose(
     """The valid candidates, and the objection to each that was still invalid after being asked for again."""
     labels = {f"D{number}": item for number, item in enumerate(evidence, 1)}
     diagnoses = "\n\n".join(f"{label}: {item.diagnosis}\n{findings(item)}" for label, item in labels.items())
-    (groups,) = _answers(lab, [_job(model, _RUN, {"Diagnoses": diagnoses}, _GROUP)])
+    (groups,) = answers(lab, [question(model, _RUN, {"Diagnoses": diagnoses}, _GROUP)])
     parts = {"Sections": start.outline, "Diagnoses": diagnoses, "Mechanisms": groups}
     titles = "; ".join(section.title for section in start.sections)
-    asks = {
-        at: _WRITE.format(angle=angle, titles=titles, words=MOST_WORDS) for at, angle in enumerate(_ANGLES[:CANDIDATES])
-    }
-    candidates, objections = {}, {}
+    asks = [_WRITE.format(angle=angle, titles=titles, words=MOST_WORDS) for angle in _ANGLES[:CANDIDATES]]
+
+    def read(answer: str) -> Candidate | str:
+        rules = _parse(answer, start, labels)
+        return objection(rules, start, evidence, corpus) or Candidate.of(start, rules)
+
+    return ask_for_candidates(lab, model, parts, asks, read)
+
+
+def ask_for_candidates(
+    lab: Lab, model: Any, parts: Parts, asks: Sequence[str], read: Callable[[str], Candidate | str]
+) -> tuple[list[Candidate], list[str]]:
+    """`read` gives an answer's candidate, or the objection to it."""
+    waiting, results = dict(enumerate(asks)), dict[int, Candidate | str]()
     for _ in range(1 + _ASKS_AGAIN):
-        answers = _answers(lab, [_job(model, _RUN, parts, ask) for ask in asks.values()])
-        for at, answer in zip(list(asks), answers, strict=True):
-            rules = _parse(answer, start, labels)
-            if problem := objection(rules, start, evidence, corpus):
-                objections[at], asks[at] = problem, f"{asks[at]}\n\nAn earlier answer was refused because {problem}."
-            else:
-                candidates[at] = Candidate.of(start, rules)
-                del asks[at]
-    distinct = {candidate.prompt.hash: candidate for _, candidate in sorted(candidates.items())}
-    return list(distinct.values()), [objections[at] for at in asks]
+        replies = answers(lab, [question(model, _RUN, parts, ask) for ask in waiting.values()])
+        results |= zip(waiting, map(read, replies), strict=True)
+        refused = {at: problem for at in waiting if isinstance(problem := results[at], str)}
+        waiting = {at: f"{waiting[at]}\n\nAn earlier answer was refused because {why}." for at, why in refused.items()}
+    distinct = {result.prompt.hash: result for result in results.values() if isinstance(result, Candidate)}
+    return list(distinct.values()), list(refused.values())
 
 
 def findings(evidence: Evidence) -> str:
@@ -103,16 +109,16 @@ def findings(evidence: Evidence) -> str:
 
 
 def _case_parts(effect: Effect, evidence: Evidence) -> Parts:
-    parts = {"PRE view": _transcript(effect.case.view("pre")), "POST view": _transcript(effect.case.view("post"))}
+    parts = {"PRE view": transcript(effect.case.view("pre")), "POST view": transcript(effect.case.view("post"))}
     for at, arm in enumerate(("PRE", "POST")):
         outcomes = ({k: v for k, v in pair[at].row.result.items() if k != "actions"} for pair in effect.pairs)
         parts[f"Continuations from {arm}"] = "\n\n".join(
-            f"{outcome}\n{_transcript(pair[at].messages)}" for outcome, pair in zip(outcomes, effect.pairs, strict=True)
+            f"{outcome}\n{transcript(pair[at].messages)}" for outcome, pair in zip(outcomes, effect.pairs, strict=True)
         )
     return parts | {"Findings": findings(evidence)}
 
 
-def _transcript(messages: Sequence[Any]) -> str:
+def transcript(messages: Sequence[Any]) -> str:
     return "\n".join(f"{message.type}: {full_text(message)}" for message in map(as_message, messages))
 
 
@@ -131,7 +137,7 @@ def _parse(answer: str, start: Prompt, labels: dict[str, Evidence]) -> list[Rule
     return rules
 
 
-def _job(model: Any, thread: str, parts: Parts, ask: str) -> Job:
+def question(model: Any, thread: str, parts: Parts, ask: str) -> Job:
     about = {"job": "answer", "model": name_of(model), "question": digest(parts, ask)}
     return Job(thread, about, partial(_ask, model, parts, ask))
 
@@ -150,7 +156,7 @@ def _ask(model: Any, parts: Parts, ask: str, meter: Meter, encoder: Encoder) -> 
             return {"text": str(getattr(reply, "text", reply)).strip()}, []
 
 
-def _answers(lab: Lab, jobs: Sequence[Job]) -> list[str]:
+def answers(lab: Lab, jobs: Sequence[Job]) -> list[str]:
     work = lab.run("adapt", jobs)
     if failed := [piece.row.detail for piece in work if piece.row.status != "done"]:
         raise Stopped(f"the optimiser did not answer; run again to resume. {failed[0]}")

@@ -42,12 +42,17 @@ class Adaptation(BaseModel):
     rules: list[Rule] = []
     verification: dict[str, Any] = {}
     evidence: list[Evidence] = []
+    contrasted: list[str] = []
+    """For ACON, the tasks that passed with the full history and failed compressed."""
+    analyses: list[str] = []
     refused: list[str] = []
     """Why each candidate that stayed invalid was refused."""
     selection: list[Entrant] = []
     winner: int = 0
     evaluation: list[Score] = []
     """The start and the winner, on the test tasks."""
+    idle_passes: list[str] = []
+    """The test tasks on which doing nothing passes."""
     tokens: dict[str, int] = {}
 
 
@@ -74,25 +79,26 @@ def _adapt(lab: Lab, optimiser: Any, prompt: Prompt, harmful: list[Effect], resu
     return candidates
 
 
-def select(ground: Ground, start: Policy, candidates: list[Candidate], result: Adaptation) -> Policy:
+def select(
+    ground: Ground, start: Policy, candidates: list[Candidate], result: Adaptation, stage: str = "candidate"
+) -> Policy:
     """The start competes afresh, since its first runs chose the tasks. It comes first, so it wins a tie."""
     if not candidates:
         return start
     policies = [start, *(replace(start, compressor=adjusted(start.compressor, c.prompt, None)) for c in candidates)]
     entrants, trials = [Candidate(prompt_in(start)), *candidates], ground.try_out(policies)
-    result.selection = [
+    best, listed = min(range(len(trials)), key=lambda at: trials[at].rank), len(result.selection)
+    result.selection += [
         Entrant(
-            name=f"candidate {at}" if at else "start", prompt_hash=c.prompt.hash, rules=list(c.rules), figures=t.figures
+            name=f"{stage} {at}" if at else "start", prompt_hash=c.prompt.hash, rules=list(c.rules), figures=t.figures
         )
         for at, (c, t) in enumerate(zip(entrants, trials, strict=True))
+        if at or not listed  # a second stage starts from an entrant of the first
     ]
-    result.winner = min(range(len(trials)), key=lambda at: trials[at].rank)
-    if not result.winner:
-        return start
-    best, winner = entrants[result.winner], replace(policies[result.winner], name=f"{start.name}-adapted")
-    result.changed, result.prompt, result.rules = True, str(best.prompt), list(best.rules)
-    result.evaluation = ground.evaluate([start, winner])
-    return winner
+    if best:
+        result.changed, result.winner = True, best + max(listed - 1, 0)
+        result.prompt, result.rules = str(entrants[best].prompt), list(entrants[best].rules)
+    return policies[best]
 
 
 def prompt_in(policy: Policy) -> Prompt:

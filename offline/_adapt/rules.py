@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
@@ -15,7 +15,7 @@ from .evidence import Evidence, Value
 
 CANDIDATES = 5
 MOST_WORDS = 400
-_MOST_FIELDS = 12
+_MOST_FIELDS = 30
 _CITATION = re.compile(r"\bD\d+\b")
 
 
@@ -69,17 +69,23 @@ def objection(rules: Sequence[Rule], start: Prompt, evidence: Sequence[Evidence]
 
 
 def propose_by_rule(start: Prompt, evidence: Sequence[Evidence]) -> list[Candidate]:
-    """With no model: name the fields in backticks. Each candidate casts a wider net than the one before."""
-    used = _fields((value.field, item) for item in evidence for value in item.lost)
-    passed = _fields((value.argument, item) for item in evidence for value in item.lost)
-    refetched = _fields((value.field, item) for item in evidence for value in item.refetched)
-    dropped = _fields((value.field, item) for item in evidence for value in _few_and_short(item.dropped))
+    """With no model: name the fields in backticks. Each candidate casts another net, the narrowest first."""
+    values = {value.value.lower() for item in evidence for value in (*item.lost, *item.refetched, *item.dropped)}
+
+    def named(attribute: str, among: Callable[[Evidence], Iterable[Value]]) -> dict[str, tuple[str, ...]]:
+        sightings = ((getattr(value, attribute), value, item) for item in evidence for value in among(item))
+        # The words before a value may themselves be another value, from this task alone.
+        return _fields(
+            (name, item) for name, value, item in sightings if name == value.source or not _holds(name, values)
+        )
+
+    used = named("field", lambda item: item.lost)
     nets = [
-        dict(list(used.items())[:1]),
         used,
-        used | passed | used,
-        used | refetched | used,
-        used | refetched | dropped | used,
+        used | named("argument", lambda item: item.lost) | named("field", lambda item: item.refetched),
+        named("source", lambda item: item.lost + item.refetched),
+        used | named("field", lambda item: _cheap(item.dropped, "field")),
+        used | named("source", lambda item: _cheap(item.dropped, "source")),
     ]
     candidates: dict[frozenset[str], Candidate] = {}
     for net in nets:
@@ -88,7 +94,7 @@ def propose_by_rule(start: Prompt, evidence: Sequence[Evidence]) -> list[Candida
         rules = [
             Rule(section=start.sections[-1].title, text=text.format(field), evidence=net[field]) for field in fields
         ]
-        if rules:
+        if not objection(rules, start, [], ""):
             candidates.setdefault(frozenset(fields), Candidate.of(start, rules))
     return list(candidates.values())
 
@@ -102,9 +108,14 @@ def _fields(sightings: Iterable[tuple[str, Evidence]]) -> dict[str, tuple[str, .
     return {field: tuple(ids) for field, ids in sorted(boundaries.items(), key=lambda item: -len(item[1]))}
 
 
-def _few_and_short(values: Sequence[Value]) -> list[Value]:
-    """The cheapest fields to keep first."""
+def _holds(field: str, values: set[str]) -> bool:
+    words = field.lower().split()
+    return len(words) > 1 and not values.isdisjoint(words)
+
+
+def _cheap(values: Sequence[Value], by: str) -> list[Value]:
+    """Those whose field or source would take little room to keep, the least first."""
     cost = Counter[str]()
     for value in values:
-        cost[value.field] += len(value.value)
-    return sorted((value for value in values if cost[value.field] <= 300), key=lambda value: cost[value.field])
+        cost[getattr(value, by)] += len(value.value)
+    return sorted((v for v in values if cost[getattr(v, by)] <= 500), key=lambda v: cost[getattr(v, by)])

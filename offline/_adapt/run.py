@@ -14,9 +14,10 @@ from pairctx.middleware._frame import name_of
 from pairctx.middleware._summarize import as_model
 from pairctx.triggers._signals import require_count
 
+from .._compare import idle_passes
 from .._errors import SuiteError
 from .._files import write_private
-from .._folder import open_run, spent_in
+from .._folder import open_run
 from .._log import BoundaryLog
 from .._replay.cases import cases_of
 from .._replay.lab import Lab, Limits, Progress
@@ -26,9 +27,11 @@ from .._replay.verify import agent_of, replayer_for
 from .._report.page import report
 from .._rows import WorkRow
 from .._thread import Selection, Thread
+from .acon import acon
 from .estimate import Estimate, estimate
 from .grounds import SuiteGround, TapeGround
 from .pair import Adaptation, pair, prompt_in
+from .verdict import verdict
 
 Location = str | PathLike[str]
 
@@ -42,6 +45,8 @@ def adapt(
     model: Any = None,
     agent_model: Any = None,
     optimiser: Any = None,
+    method: str = "pair",
+    lock: bool = False,
     runs: int = 3,
     seed: int = 0,
     is_error: ErrorRule = default_rule,
@@ -54,8 +59,15 @@ def adapt(
     """
     start, optimiser, out = _start(policy, model, suite, log), _optimiser(optimiser, model), Path(out)
     require_count("runs", runs)
+    if method not in ("pair", "acon-ut", "acon-utco"):
+        raise ValueError(f"the method is 'pair', 'acon-ut' or 'acon-utco', not {method!r}")
+    if method != "pair" and (log or optimiser is None):
+        raise ValueError(
+            f"{method} compares whole runs and rewrites with a model: it needs a suite and a model, and no log"
+        )
     replayer = replayer_for(suite, agent_model, is_error)
     result = Adaptation(
+        method=method,
         mode=replayer.mode,
         optimiser=_name(optimiser) or "rules",
         start=str(prompt_in(start)),
@@ -63,6 +75,7 @@ def adapt(
     )
     source = BoundaryLog(log, create=False) if log else None
     settings = {
+        "method": method + " locked" * (lock and method != "pair"),
         "policy": start.hash,
         "model": _name(getattr(start.compressor, "model", None)),
         "optimiser": result.optimiser,
@@ -75,14 +88,25 @@ def adapt(
     with open_run(out, settings) as own:
         if source:
             _copy_once(source, own)
-        lab = Lab(own, limits or Limits(), progress, spent_in(own))
+        lab = Lab(own, limits or Limits(), progress, out / "spent")
         ground = (
             SuiteGround(lab, replayer, bool(log), runs)
             if isinstance(replayer, Live)
             else TapeGround(lab, replayer, seed)
         )
-        winner = pair(lab, ground, start, optimiser, seed, result)
-    result.tokens, result.verdict = {phase: sum(cost.values()) for phase, cost in lab.cost.items()}, _verdict(result)
+        if method != "pair" and isinstance(ground, SuiteGround):
+            winner = acon(lab, ground, start, optimiser, result, lock)
+        else:
+            winner = pair(lab, ground, start, optimiser, seed, result)
+        if result.changed:
+            winner = replace(winner, name=f"{start.name}-adapted")
+            result.evaluation = ground.evaluate([start, winner])
+        if suite and result.evaluation:
+            result.idle_passes = idle_passes(lab, suite, tasks_of(suite, "test"))
+    result.tokens, result.verdict = (
+        {phase: sum(cost.values()) for phase, cost in lab.cost.items() if any(cost.values())},
+        verdict(result),
+    )
     (out / "prompt.md").write_text(result.prompt, "utf-8")
     write_private(
         out / "evidence.json", json.dumps({"format": 1, **result.model_dump(include={"rules", "evidence"})}, indent=2)
@@ -146,34 +170,3 @@ def _copy_once(source: BoundaryLog, own: BoundaryLog) -> None:
     with own._store.transaction(writes=True) as connection:
         own._store.write(connection, (row for thread in source._threads(Selection()) for row in rows(thread)))
     source.close()
-
-
-def _verdict(result: Adaptation) -> str:
-    found, unchanged = result.verification, "so the prompt is unchanged."
-    if not found["boundaries"]:
-        return f"There was no boundary to learn from, {unchanged} Try a smaller budget."
-    if not found["scored"]:
-        reasons = "; ".join(list(found["not_replayable"])[:3])
-        return f"No boundary could be replayed ({reasons}), {unchanged}"
-    if not found["harmful"]:
-        return f"No harmful boundary was found among {found['scored']}, {unchanged}"
-    harm = f"{found['harmful']} of {found['scored']} boundaries were retained as harmful."
-    if not result.changed:
-        outcome = "No candidate beat the start" if result.selection else "No valid candidate was found"
-        return f"{harm} {outcome}, {unchanged}"
-    if result.mode == "tape":
-        before, after = (result.selection[at].figures["dU3"] for at in (0, result.winner))
-        return (
-            f"{harm} On held-out threads the new prompt took dU from {before:.2f} to {after:.2f}. Tape has no reward, "
-            "and those threads also chose the winner, so this is weaker evidence than a live run: try it as a canary."
-        )
-    if not result.evaluation:
-        return f"{harm} A candidate won selection, but the suite has no test tasks to evaluate it on."
-    start, winner = result.evaluation
-    gap = winner.against_first["pass_hat"]
-    judgement = "which is within noise" if gap.is_noise else "a gain" if gap.mean > 0 else "a loss: do not deploy it"
-    return (
-        f"{harm} On {winner.tasks} held-out tasks the new prompt took Pass^{winner.runs} from {start.pass_hat[-1]:.2f} "
-        f"to {winner.pass_hat[-1]:.2f} (difference {gap.interval[0]:+.2f} to {gap.interval[1]:+.2f}, "
-        f"p = {gap.p:.3f}), {judgement}."
-    )

@@ -22,6 +22,10 @@ def command(
     model: Annotated[str | None, typer.Option(help="provider:model that summarises and optimises.")] = None,
     agent_model: options.AgentModel = None,
     optimiser: Annotated[str | None, typer.Option(help="Another provider:model to optimise with, or 'rules'.")] = None,
+    method: Annotated[str, typer.Option(help="pair, or a baseline: acon-ut or acon-utco.")] = "pair",
+    lock: Annotated[
+        bool, typer.Option("--lock", help="Keep ACON to the prompt's structure, as PAIR always is.")
+    ] = False,
     runs: options.Runs = 3,
     error_pattern: options.ErrorPattern = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and call no model.")] = False,
@@ -46,6 +50,8 @@ def command(
                 policy,
                 out,
                 agent_model=None if suite else agent_model,
+                method=method.lower(),
+                lock=lock,
                 seed=seed,
                 is_error=is_error,
                 limits=limits,

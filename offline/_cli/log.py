@@ -168,10 +168,14 @@ def _print_decisions(rows: Iterable[dict[str, Any]]) -> None:
     described = (
         row
         | {"held": row["decision"]["reason"] if row["deferred"] else None, "score": row["decision"]["score"]}
+        | {"drivers": ", ".join(row["decision"]["drivers"])}
         | {"yes": ", ".join(name for name, verdict in row["shadows"].items() if verdict["compact"])}
         for row in rows
     )
-    _print_rows(columns | {"held": "Deferred", "score": "Score", "yes": "Shadows that said yes"}, described)
+    _print_rows(
+        columns | {"held": "Deferred", "score": "Score", "drivers": "Drivers", "yes": "Shadows that said yes"},
+        described,
+    )
 
 
 def _print_arms(rows: Iterable[dict[str, Any]]) -> None:

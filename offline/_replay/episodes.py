@@ -15,7 +15,7 @@ from .._errors import Stopped, SuiteError
 from .lab import Job, Lab
 from .meter import Meter
 from .play import Play
-from .suite import Suite, max_steps, name_of_suite, opened
+from .suite import MENDING, Suite, max_steps, name_of_suite, opened
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def run_episodes(
     if work and not done:
         raise Stopped(f"every episode died of an outage; run again to resume. The last: {work[-1].row.detail}")
     if done and all(w.row.result["ending"].startswith("error") for w in done):
-        raise SuiteError(f"every episode ended in an {done[0].row.result['ending']}")
+        raise SuiteError(f"every episode ended in an {done[0].row.result['ending']}. {MENDING}")
     return [
         list(
             {
@@ -87,7 +87,7 @@ def _episode(
     with opened(suite, task) as episode:
         recorder = _Recorder(episode, encoder) if record else None
         play = Play(episode, policy, encoder.thread, task, max_steps(episode), meter, recorder)
-        result = play.run(episode.input)
+        result = play.run(episode.input or play.users_reply())
     boundaries = [outcome.step.boundary for _, outcome in play.taken if outcome.step and outcome.step.boundary]
     outage = next((error for role, error in meter.errors if role == "compressor"), None)
     if outage and any(boundary.fallback for boundary in boundaries):
@@ -103,10 +103,13 @@ class _Recorder:
 
     def __init__(self, episode: Any, encoder: Encoder) -> None:
         self._episode, self._encoder, self._transcript = episode, encoder, Transcript()
+        self._snapshot: str | None = None
+
+    def at_boundary(self) -> None:
+        if hasattr(self._episode, "snapshot"):
+            self._snapshot = base64.b64encode(self._episode.snapshot()).decode()
 
     def record(self, step: StepRecord, /) -> None:
-        pending = PendingStep.of(step, self._transcript.update(step))
-        if step.boundaries and hasattr(self._episode, "snapshot"):
-            pending = replace(pending, snapshot=base64.b64encode(self._episode.snapshot()).decode())
+        pending = replace(PendingStep.of(step, self._transcript.update(step)), snapshot=self._snapshot)
         self._encoder.time = datetime.now(UTC)
         self._encoder.step(pending)

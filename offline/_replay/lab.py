@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pairctx.middleware._effects import detach
@@ -69,10 +70,11 @@ def work_in(thread: Thread) -> list[Work]:
 
 
 class Lab:
-    def __init__(self, log: BoundaryLog, limits: Limits, progress: Progress | None = None, spent: int = 0) -> None:
+    def __init__(
+        self, log: BoundaryLog, limits: Limits, progress: Progress | None = None, journal: Path | None = None
+    ) -> None:
         self.log, self._limits, self._progress = log, limits, progress or (lambda *_: None)
-        self.spend = Spend(limits.max_tokens)
-        self.spend.spent = spent
+        self.spend = Spend(limits.max_tokens, journal)
         self.cost: dict[str, dict[str, int]] = {}
         """For each phase, the tokens of each piece of work that it used."""
         self._work: dict[str, Work] = {}
@@ -81,11 +83,11 @@ class Lab:
         self._outages, self._dearest = 0, 0
 
     def run(self, phase: str, jobs: Sequence[Job]) -> list[Work]:
-        """Work that an outage or a limit cut short in an earlier run is tried again."""
+        """Work that did not end well in an earlier run is tried again."""
         for name in {job.thread for job in jobs} - self._read:
             self._work |= {work.row.id: work for work in work_in(self.log._thread(name))}
             self._read.add(name)
-        final = self._tried | {key for key, work in self._work.items() if work.row.status in ("done", "diverged")}
+        final = self._tried | {key for key, work in self._work.items() if work.row.status == "done"}
         waiting = deque({job.id: job for job in jobs if job.id not in final}.values())
         self._tried |= {job.id for job in waiting}
         running: dict[Future[list[AnyRow]], Job] = {}

@@ -57,7 +57,11 @@ class Live:
     def continuation(self, case: Case, arm: Arm, meter: Meter, encoder: Encoder) -> tuple[dict[str, Any], list[Any]]:
         boundary = case.boundary
         with opened(self.suite, case.task) as episode:
-            play = Play(episode, _OFF, boundary.thread, case.task, max(max_steps(episode) - boundary.step, 1), meter)
+            given = episode.input.get(boundary.messages_key, [])
+            taken = boundary.step - sum(
+                as_message(m).type == "ai" for m in (given if isinstance(given, list) else [given])
+            )
+            play = Play(episode, _OFF, boundary.thread, case.task, max(max_steps(episode) - taken, 1), meter)
             state = partial(_typed_state, boundary, play.graph, episode.input)
             if boundary.snapshot is not None and hasattr(episode, "restore"):
                 episode.restore(base64.b64decode(boundary.snapshot))

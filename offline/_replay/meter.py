@@ -5,6 +5,7 @@ import threading
 from collections import Counter as Tally
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -20,6 +21,7 @@ from pairctx.middleware._frame import REPLY_LIMITS
 from pairctx.middleware._tokens import Counter
 
 from .._errors import Stopped
+from .._files import write_private
 
 T = TypeVar("T")
 _ASSUMED_REPLY = 1_024
@@ -31,8 +33,10 @@ _DRAW = "pairctx_draw"
 class Spend:
     """The tokens of a whole run. A call is refused before it is made if it might pass the limit."""
 
-    def __init__(self, limit: int | None) -> None:
-        self.limit, self.spent = limit, 0
+    def __init__(self, limit: int | None, journal: Path | None = None) -> None:
+        """The journal keeps the total, calls under way included, through a kill."""
+        self.limit, self._journal = limit, journal
+        self.spent = int(journal.read_text()) if journal and journal.exists() else 0
         self.counter = Counter()
         self._reserved, self._undercount, self._lock = 0, 1.1, threading.Lock()
 
@@ -42,12 +46,18 @@ class Spend:
             if self.limit is not None and self.spent + self._reserved + tokens > self.limit:
                 return None
             self._reserved += tokens
+            self._note()
             return tokens
 
     def settle(self, reserved: int, spent: int, undercount: float = 0) -> None:
         with self._lock:
             self._reserved, self.spent = self._reserved - reserved, self.spent + spent
             self._undercount = max(self._undercount, min(undercount, 3))
+            self._note()
+
+    def _note(self) -> None:
+        if self._journal:
+            write_private(self._journal, str(self.spent + self._reserved))
 
 
 @dataclass(frozen=True)

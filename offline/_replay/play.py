@@ -12,9 +12,10 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from pairctx.middleware import Compactor, Policy, Recorder
+from pairctx.middleware import Compactor, Compressor, Policy, Recorder, Span
 from pairctx.middleware._effects import Effects
 from pairctx.middleware._graph import reducer_of
+from pairctx.middleware._guard import Guard, Usage
 from pairctx.middleware._runner import ModelCall, Outcome, Runner
 from pairctx.middleware._state import STATE_KEY
 from pairctx.middleware._step import Request
@@ -28,11 +29,45 @@ class _OutOfSteps(RuntimeError):
 
 
 @dataclass(frozen=True)
+class _Patient:
+    """An agent cannot wait out a rate limit on its compressor, but an experiment can, and must."""
+
+    compressor: Compressor
+    meter: Meter
+
+    def compress(self, span: Span, /) -> str:
+        return self.meter.patiently(lambda: self.compressor.compress(span))
+
+
+class _PatientGuard(Guard):
+    def __init__(self, meter: Meter) -> None:
+        super().__init__(timeout=86_400)  # the work has a time limit of its own
+        self._meter = meter
+
+    def compress(self, compressor: Compressor, span: Span, usage: Usage) -> Effects[str]:
+        return super().compress(_Patient(compressor, self._meter), span, usage)
+
+
+def patient_compactor(policy: Policy, meter: Meter, recorder: Recorder | None = None) -> Compactor:
+    compactor = Compactor(policy=policy, recorder=recorder)
+    compactor._runner.engine.guard = _PatientGuard(meter)
+    return compactor
+
+
+@dataclass(frozen=True)
 class _CountingRunner(Runner):
     """A step is one call of the agent's model, so steps are counted where every adapter passes."""
 
     most: int
+    at_boundary: Callable[[], None]
+    """Called before the user's node runs, since that node may also run tools."""
     taken: list[tuple[Request, Outcome]] = field(default_factory=list)
+
+    def _prepare(self, request: Request, policy: Policy) -> Effects[Outcome]:
+        outcome = yield from super()._prepare(request, policy)
+        if outcome.step and outcome.step.boundary:
+            self.at_boundary()
+        return outcome
 
     def step(self, request: Request, model: ModelCall | None = None) -> Effects[tuple[Any, Outcome]]:
         if len(self.taken) >= self.most:
@@ -53,9 +88,11 @@ class Play:
         meter: Meter,
         recorder: Recorder | None = None,
     ) -> None:
-        compactor = Compactor(policy=policy, recorder=recorder, timeout=3_600)  # the run has its own time limit
+        compactor = patient_compactor(policy, meter, recorder)
         plain = {item.name: getattr(compactor._runner, item.name) for item in fields(Runner)}
-        compactor._runner = runner = _CountingRunner(**plain, most=steps)
+        compactor._runner = runner = _CountingRunner(
+            **plain, most=steps, at_boundary=getattr(recorder, "at_boundary", lambda: None)
+        )
         graph = episode.graph(compactor)
         if not isinstance(graph, Pregel):
             raise SuiteError(f"an episode's graph() must return a compiled graph, not {type(graph).__name__}")
@@ -82,7 +119,7 @@ class Play:
         """Run to the end, and return the reward, the steps and how it ended. None resumes from the checkpoint."""
         ending = "out of steps"
         for _ in range(self._steps + 1):
-            if (failure := self._advance(input)) or (input := self._users_reply()) is None:
+            if (failure := self._advance(input)) or (input := self.users_reply()) is None:
                 ending = failure or "finished"
                 break
         if not self.taken and ending == "finished":
@@ -120,7 +157,7 @@ class Play:
             return f"error: {type(error).__name__}: {error}"[:300]
         return None
 
-    def _users_reply(self) -> Any:
+    def users_reply(self) -> Any:
         reply = getattr(self._episode, "reply", None)
         said = self._meter.patiently(lambda: reply(self.state)) if reply else None
         if said is None or isinstance(said, Command) or (isinstance(said, dict) and "role" not in said):

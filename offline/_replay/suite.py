@@ -14,12 +14,14 @@ from pairctx.middleware import Compactor
 
 from .._errors import SuiteError
 
+MENDING = "Runs are stored, so once the suite is mended, use a new folder."
+
 
 class Episode(Protocol):
     """One attempt at a task, in an environment of its own.
 
-    It may also have `max_steps` (default 50), `config`, `context`, `reply(state)`, `snapshot()` with
-    `restore(bytes)`, and `close()`.
+    An empty `input` lets the simulated user speak first. It may also have `max_steps` (default 50), `config`,
+    `context`, `reply(state)`, `snapshot()` with `restore(bytes)`, and `close()`.
     """
 
     input: dict[str, Any]
@@ -49,7 +51,7 @@ def load_suite(spec: str, agent_model: str | None = None) -> Suite:
         if agent_model and not is_factory:
             raise TypeError("only a class or a function can be given --agent-model")
         suite: Any = found(**({"agent_model": agent_model} if agent_model else {})) if is_factory else found
-        if agent_model and not hasattr(suite, "name"):
+        if agent_model:
             suite.name = f"{name_of_suite(suite)} with {agent_model}"
     except Exception as error:
         raise SuiteError(f"cannot load the suite {spec!r}: {type(error).__name__}: {error}") from error

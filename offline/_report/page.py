@@ -18,6 +18,7 @@ from .._folder import read_json
 from .._log import BoundaryLog
 from .._replay.effects import BURDEN, Effect
 from .._replay.verify import Replay, stored_replays
+from .._scores import Comparison, Score
 
 _MOST_OPENED = 250  # harmful boundaries with their messages; the rest have their evidence only
 _LONGEST_MESSAGE = 3_000
@@ -35,6 +36,9 @@ def report(source: str | PathLike[str], out: str | PathLike[str]) -> None:
     folder = Path(source) if Path(source).is_dir() else None
     if Path(out).resolve() == (folder / "log.db" if folder else Path(source)).resolve():
         raise ValueError(f"{out} is the log itself: write the report to another file")
+    if folder and (folder / "comparison.json").exists():
+        write_private(Path(out), _comparison_page(Comparison.model_validate(read_json(folder / "comparison.json"))))
+        return
     adaptation = None
     if folder and (folder / "adaptation.json").exists():
         adaptation = Adaptation.model_validate(read_json(folder / "adaptation.json"))
@@ -59,6 +63,15 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters |= {"turns": _turns, "figure": _figure}
     return environment.get_template(template).render(values)
+
+
+def _comparison_page(comparison: Comparison) -> str:
+    from .plots import reliability_plot
+
+    series: dict[str, list[Score]] = {}
+    for name, score in zip(comparison.series, comparison.policies, strict=True):
+        series.setdefault(name, []).append(score)
+    return render("comparison.html", comparison=comparison, plot=reliability_plot(series))
 
 
 def _of_the_run(replays: list[Replay], adaptation: Adaptation) -> Iterable[Replay]:

@@ -8,14 +8,17 @@ from functools import partial
 
 import pytest
 from langchain_core.exceptions import ContextOverflowError
+from langgraph.graph import END
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
 
 from pairctx.middleware import Compactor, Policy, Prompt, Summarize
 from pairctx.offline import BoundaryLog, Limits, Stopped, adapt
 from pairctx.triggers import TokenBudget
-from support import ROOT, Model, eventually, pairctx, summary, text
-from support.suites import BRIEFS, COLOURS, POLICY, Painting, painter
+from support import ROOT, Model, eventually, pairctx, plain_graph, summary, text
+from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter, record
 
-FIELDS = {"json": "shade", "label": "Wall shade", "prose": "it done in", "bare": "brief", "list": "brief"}
+FIELDS = {"json": "shade", "label": "Wall shade", "prose": "it done in", "log in JSON": "shade"}
 
 
 @pytest.mark.parametrize("brief", BRIEFS)
@@ -23,7 +26,7 @@ def test_rules_find_a_plain_word_wherever_it_stood(tmp_path, brief):
     result = adapt(POLICY, tmp_path, suite=Painting(brief=brief), runs=1)
     assert [score.accuracy for score in result.evaluation] == [0, 1]
     deployed = Compactor(policy=tmp_path / "policy.toml").policy
-    assert deployed.compressor.prompt.fields == (FIELDS[brief],) and deployed.trigger == POLICY.trigger
+    assert deployed.compressor.prompt.fields == (FIELDS.get(brief, "brief"),) and deployed.trigger == POLICY.trigger
     assert deployed.compressor.prompt.structure == Prompt.default().structure
     (rule,) = json.loads((tmp_path / "evidence.json").read_text())["rules"]
     assert rule["evidence"] and rule["evidence"][0] not in (tmp_path / "prompt.md").read_text()
@@ -109,11 +112,7 @@ def test_an_optimiser_with_a_small_window_gets_shorter_questions(tmp_path):
 def production(tmp_path):
     suite = Painting(agent=partial(painter, rereads=True), train=6)
     with BoundaryLog(tmp_path / "production.db") as log:
-        for task in suite.tasks("train"):
-            episode = suite.episode(task)
-            episode.graph(Compactor(policy=POLICY, recorder=log)).invoke(
-                episode.input, {"configurable": {"thread_id": task}}
-            )
+        record(log, suite)
     return tmp_path / "production.db"
 
 
@@ -175,6 +174,7 @@ def test_an_interrupted_run_resumes_without_paying_for_finished_work(tmp_path, i
         eventually(lambda: calls.exists() and calls.stat().st_size > 45, seconds=120)
         process.send_signal(interruption)
     assert process.returncode and calls.stat().st_size < len(whole.model.requests)
+    assert int((tmp_path / "out" / "spent").read_text()) > 0
     assert json.loads(subprocess.check_output(command, **options))["changed"]
     assert 0 <= calls.stat().st_size - len(whole.model.requests) <= most_lost
 
@@ -205,4 +205,49 @@ def test_a_report_of_a_log_before_and_after_replay(production, tmp_path):
     assert "harmful" in pairctx("replay", "--log", production, "--suite", "support.suites:Painting").stdout
     pairctx("report", production, "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "Hazard H" in page and "Burden B" in page and "Paint room a0" in page and "Paint room a5" not in page
+    assert (
+        "Hazard H" in page and "Burden B" in page and "Paint room a0" in page and "its task is not in the suite" in page
+    )
+
+
+def test_a_filter_that_the_user_gave_and_the_agent_never_repeats(tmp_path):
+    class Filtered(Episode):
+        def __init__(self, suite, task):
+            super().__init__(suite, task)
+            self.input["messages"] += [
+                ("ai", "Anything else?"),
+                ("user", f"Skip the ceiling in {task}."),
+                ("ai", "Yes?"),
+                ("user", "Go."),
+            ]
+            self.max_steps = 10  # just enough, and the replies in the input are not steps
+
+        def reward(self, state):
+            return float(state["messages"][-1].text == "Walls only.")
+
+    def agent(request):
+        reply = painter(request)
+        return "Walls only." if reply.text and "Skip the ceiling" in text(request) else reply
+
+    result = adapt(POLICY, tmp_path, suite=Painting(agent=agent, episode=Filtered, train=1, test=1), runs=1)
+    assert [score.accuracy for score in result.evaluation] == [0, 1] and "`user_messages`" in result.prompt
+
+
+def test_a_snapshot_is_taken_before_a_node_that_also_runs_tools(tmp_path):
+    class OneNode(Snapshotting):
+        def graph(self, compactor):
+            def agent(state):
+                reply = self.suite.model.invoke(state["messages"])
+                results = ToolNode(self.tools).invoke({"messages": [reply]})["messages"] if reply.tool_calls else []
+                return Command(update={"messages": [reply, *results]}, goto="agent" if results else END)
+
+            return compactor.wrap(plain_graph(None, node=agent).compile())
+
+    result = adapt(POLICY, tmp_path, suite=Painting(episode=OneNode, train=1, test=0))
+    assert result.verification["boundaries"][0]["hazard"] == 1
+
+
+def test_a_rate_limit_on_the_compressor_is_waited_out(tmp_path):
+    summariser = Model(script=[TimeoutError()], default=summarising)
+    result = adapt(Policy(POLICY.trigger, Summarize(summariser)), tmp_path, suite=Painting(train=1, test=0))
+    assert result.changed and [b.fallback for b in BoundaryLog(tmp_path / "log.db").boundaries()] == [None, None]

@@ -24,24 +24,13 @@ from pairctx.offline import (
 from pairctx.offline._adapt.estimate import continuations_for
 from support import ADAPTERS, Agent, Model, call, listed, pairctx, steps, text
 from support.server import Refused
-from support.suites import POLICY, Episode, Painting, Snapshotting, Talkative, painter
+from support.suites import POLICY, Episode, Painting, Snapshotting, Talkative, painter, record
 
 
 @pytest.fixture
 def log(tmp_path):
     with BoundaryLog(tmp_path / "log.db") as log:
         yield log
-
-
-def serve(log, suite, policy=POLICY, **options):
-    """What production would have logged."""
-    for task in suite.tasks("train"):
-        episode = suite.episode(task)
-        app = episode.graph(Compactor(policy=policy, recorder=log, **options))
-        app.invoke(episode.input, {"configurable": {"thread_id": f"run {task}", "pairctx_task": task}})
-    suite.opened = 0
-    suite.model.requests.clear()
-    return suite
 
 
 def figures(result, *names):
@@ -51,7 +40,7 @@ def figures(result, *names):
 @pytest.mark.parametrize("adapter", ADAPTERS)
 @pytest.mark.parametrize("transcript", ["keep", "replace"])
 def test_the_boundary_that_lost_the_value_has_the_hazard(log, adapter, transcript):
-    suite = serve(log, Painting(adapter, train=1), transcript=transcript)
+    suite = record(log, Painting(adapter, train=1), transcript=transcript)
     before = list(log.boundaries())
     result = replay(log, suite=suite, pairs=1, limits=Limits(concurrency=1))
     assert figures(result, "index", "hazard", "burden") == [(1, 1, 0), (2, 0, 0)]
@@ -62,7 +51,7 @@ def test_the_boundary_that_lost_the_value_has_the_hazard(log, adapter, transcrip
 
 def test_a_repeated_call_is_a_burden_and_stored_draws_cost_nothing(location):
     with BoundaryLog(location) as log:
-        suite = serve(log, Painting(agent=partial(painter, rereads=True), train=1))
+        suite = record(log, Painting(agent=partial(painter, rereads=True), train=1))
         result = replay(log, suite=suite, pairs=2)
         assert figures(result, "hazard", "burden", "dR1", "dE3", "dU3")[0] == (0, 1, 1, 0, 1)
         calls = len(suite.model.requests)
@@ -74,7 +63,7 @@ def test_a_compressor_that_changes_nothing_has_no_effect(log):
         def compress(self, span):
             return span.summary + text(span.messages).replace("and ", "")
 
-    suite = serve(log, Painting(), Policy(POLICY.trigger, Verbatim()))
+    suite = record(log, Painting(), Policy(POLICY.trigger, Verbatim()))
     assert set(figures(replay(log, suite=suite), "hazard", "burden", "harmful")) == {(0, 0, False)}
 
 
@@ -82,14 +71,14 @@ def test_only_the_remaining_steps_are_allowed(log):
     class Tight(Episode):
         max_steps = 9
 
-    suite = serve(log, Painting(agent=partial(painter, rereads=True), episode=Tight, train=1))
+    suite = record(log, Painting(agent=partial(painter, rereads=True), episode=Tight, train=1))
     (pre, post), step = replay(log, suite=suite, pairs=1).effects[0].pairs[0], next(log.boundaries()).step
     assert (pre.row.result["reward"], post.row.result["reward"]) == (1, 0)
     assert (post.row.result["steps"], post.row.result["ending"]) == (9 - step, "out of steps")
 
 
 def test_an_environment_that_answers_differently_is_not_scored(log):
-    result = replay(log, suite=serve(log, Painting(noise=lambda: f" {uuid.uuid4()}"))).figures()
+    result = replay(log, suite=record(log, Painting(noise=lambda: f" {uuid.uuid4()}"))).figures()
     assert result["scored"] == 0 and list(result["not_replayable"]) == [
         "call 1, to brief, gave another result than the recorded one"
     ]
@@ -97,7 +86,7 @@ def test_an_environment_that_answers_differently_is_not_scored(log):
 
 def test_redacted_boundaries_and_unknown_tasks_are_not_scored(tmp_path):
     with BoundaryLog(tmp_path / "log.db", redact=Placeholders("J-1")) as log:
-        serve(log, Painting(train=1))
+        record(log, Painting(train=1))
     with BoundaryLog(tmp_path / "log.db") as log:
         Agent(recorder=log).send(HumanMessage("hi"), *steps(12))
         reasons = replay(log, suite=Painting()).figures()["not_replayable"]
@@ -111,7 +100,7 @@ def test_snapshots_simulated_users_and_the_whole_state(tmp_path, episode, noise)
 
 
 def test_no_model_cache_collapses_the_draws(log):
-    suite = serve(log, Painting(train=1))
+    suite = record(log, Painting(train=1))
     suite.model.cache = InMemoryCache()
     result = replay(log, suite=suite, pairs=3, limits=Limits(concurrency=1))
     work = [piece for effect in result.effects for pair in effect.pairs for piece in pair]
@@ -124,7 +113,7 @@ class RateLimitError(Exception):
 
 
 def test_a_rate_limit_is_waited_out_and_an_outage_is_no_failure(log):
-    suite = serve(log, Painting(train=1))
+    suite = record(log, Painting(train=1))
     suite.model.script = [painter, RateLimitError(), *[painter] * 6, PermissionError("no key")]
     result = replay(log, suite=suite, pairs=2, limits=Limits(concurrency=1))
     assert figures(result, "pairs", "hazard") == [(1, 1), (2, 0)] and result.figures()["incomplete_pairs"] == 1
@@ -132,7 +121,7 @@ def test_a_rate_limit_is_waited_out_and_an_outage_is_no_failure(log):
 
 
 def test_a_continuation_that_hangs_is_left_out(log):
-    suite, release = serve(log, Painting(train=1)), threading.Event()
+    suite, release = record(log, Painting(train=1)), threading.Event()
     suite.model.script = [lambda request: release.wait() and "late"]
     result = replay(log, suite=suite, pairs=1, limits=Limits(timeout=3))
     release.set()
@@ -140,7 +129,7 @@ def test_a_continuation_that_hangs_is_left_out(log):
 
 
 def test_a_model_that_is_down_and_a_broken_suite_are_named(log):
-    suite = serve(log, Painting(train=1))
+    suite = record(log, Painting(train=1))
     suite.model.default = PermissionError("no key")
     with pytest.raises(Stopped, match="no key"):
         replay(log, suite=suite)

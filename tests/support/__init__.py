@@ -20,7 +20,7 @@ from typer.testing import CliRunner
 
 from pairctx.middleware import Compactor, Prompt
 from pairctx.offline._cli import app as command
-from pairctx.triggers import TokenBudget
+from pairctx.triggers import RiskModel, TokenBudget
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -186,3 +186,9 @@ def eventually(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, "it did not happen"
         time.sleep(0.02)
+
+
+def risk_model(**fields):
+    """High risk for the first 20 steps, and low after."""
+    tree = [{"value": 0.5, "split": (0, 20, 1, 2)}, {"value": 0.9}, {"value": 0.1}]
+    return RiskModel(learner="stump", link="identity", trees=[tree], threshold=0.5, **fields)

@@ -12,7 +12,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
 
-from pairctx.middleware import Extract, Policy
+from pairctx.middleware import Compactor, Extract, Policy
 from pairctx.triggers import TokenBudget
 from support import Model, build, call, text, words
 
@@ -23,6 +23,8 @@ BRIEFS = {
     "json": lambda colour: json.dumps({"job_id": "J-1", "finish": {"shade": colour}}),
     "label": lambda colour: f"Noted.\nWall shade: {colour}\nThanks.",
     "prose": lambda colour: f"They would like it done in {colour} this time.",
+    "log in JSON": lambda colour: json.dumps({"stdout": f"user=carol shade={colour} done=1"}),
+    "under an id": lambda colour: json.dumps({f"ORD-{len(colour)}675": colour}),
     "bare": lambda colour: colour,
     "list": lambda colour: json.dumps([colour]),
 }
@@ -124,3 +126,14 @@ class Talkative(Episode):
     def reward(self, state):
         replies = sum(message.type == "ai" for message in state["messages"])
         return super().reward(state) * (state["visits"] == [2031] * replies) * (replies == PAGES + 4)
+
+
+def record(log, suite, policy=POLICY, **options):
+    """What production would have logged for the training tasks."""
+    for task in suite.tasks("train"):
+        episode = suite.episode(task)
+        app = episode.graph(Compactor(policy=policy, recorder=log, **options))
+        app.invoke(episode.input, {"configurable": {"thread_id": f"run {task}", "pairctx_task": task}})
+    suite.opened = 0
+    suite.model.requests.clear()
+    return suite

@@ -1,0 +1,53 @@
+"""pairctx compare"""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._compare import compare
+from .._replay.lab import Limits
+from .._replay.suite import load_suite
+from . import options
+from .terminal import print_json, print_scores, progress_bar, say
+
+
+@options.plain_errors()
+def command(
+    suite: Annotated[str, typer.Option(help="module:name or file.py:name of a suite.")],
+    policies: Annotated[list[Path], typer.Option("--policy", help="Repeat it. Each is compared with the first.")],
+    runs: options.Runs = 3,
+    budgets: Annotated[
+        list[str] | None, typer.Option(help="Run each policy at these budgets, as in 2048,4096.")
+    ] = None,
+    model: options.Model = None,
+    agent_model: options.AgentModel = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the report. Running again resumes.")] = None,
+    max_tokens: options.MaxTokens = None,
+    concurrency: options.Concurrency = 4,
+    timeout: options.Timeout = 600,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run several policies on a suite's test tasks."""
+    sizes = re.findall(r"[^,\s]+", " ".join(budgets or []))
+    if not all(re.fullmatch(r"[1-9]\d*", size) for size in sizes):
+        raise ValueError(f"--budgets takes whole numbers with commas between them, as in 2048,4096; got {budgets}")
+    with progress_bar() as progress:
+        result = compare(
+            load_suite(suite, agent_model),
+            policies,
+            model=model,
+            runs=runs,
+            budgets=list(map(int, sizes)),
+            out=out,
+            limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout),
+            progress=progress,
+        )
+    if as_json:
+        print_json(result.model_dump())
+        return
+    print_scores(result.policies)
+    say("\n" + "\n".join(result.findings))
+    if out:
+        say(f"\nThe report: {out / 'report.html'}")

@@ -1,0 +1,37 @@
+"""pairctx train-trigger"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._log import BoundaryLog
+from .._train.judgement import FIGURES
+from .._train.run import train_trigger
+from . import options
+from .terminal import print_json, print_table, say
+
+
+@options.plain_errors()
+def command(
+    log: options.Log = "pairctx.db",
+    out: Annotated[Path, typer.Option(help="The model's file. Its report is written beside it.")] = Path("risk.json"),
+    label: Annotated[str, typer.Option(help="burden (dU at k = 3), hazard (H) or steps (B).")] = "burden",
+    retain: Annotated[float, typer.Option(help="The least share of boundaries that still compact.")] = 0.8,
+    audit: Annotated[str, typer.Option(help="The feature for the phase audit.")] = "has_written",
+    mode: Annotated[str | None, typer.Option(help="live or tape, where the log has both.")] = None,
+    seed: options.Seed = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Fit a risk model to a replayed log, and say whether it is worth running."""
+    with BoundaryLog(log, create=False) as opened:
+        found = train_trigger(opened, out, label=label.lower(), retain=retain, audit=audit, mode=mode, seed=seed)
+    if as_json:
+        print_json(found.model_dump())
+        return
+    say(f"Boundaries: {found.boundaries}, harmful: {found.harmful}. Tasks: {found.tasks}. Pairs: {found.pairs}.")
+    say(f"Learner: {found.learner}. Threshold: {found.threshold:.3f}. Audited feature: {found.audited}.\n")
+    print_table(
+        ["", "With a 95% interval"], [[title, str(found.figures[name] or "n/a")] for name, title in FIGURES.items()]
+    )
+    say(f"\nWrote {out} and {out.with_suffix('.html')}.\n\n{found.verdict}")

@@ -1,0 +1,59 @@
+"""From a replayed log to `risk.json` and its report."""
+
+from os import PathLike
+from pathlib import Path
+
+from pairctx.triggers._features import FEATURES
+
+from .._files import write_private
+from .._log import BoundaryLog
+from .._replay.effects import Effect
+from .._replay.verify import stored_replays
+from .._report.page import render
+from .judgement import FIGURES, Judgement
+
+
+def train_trigger(
+    log: BoundaryLog,
+    out: str | PathLike[str],
+    *,
+    label: str = "burden",
+    retain: float = 0.8,
+    audit: str = "has_written",
+    mode: str | None = None,
+    seed: int = 0,
+) -> Judgement:
+    """Write the model to `out`, and its report beside it with the suffix .html."""
+    if label not in ("burden", "hazard", "steps"):
+        raise ValueError(f"the label is 'burden', 'hazard' or 'steps', not {label!r}")
+    if not 0 < retain <= 1:
+        raise ValueError(f"retain must be above 0 and at most 1, not {retain!r}")
+    if audit not in FEATURES:
+        raise ValueError(f"there is no feature {audit!r} to audit; the features are {', '.join(FEATURES)}")
+    if Path(out).suffix == ".html" or Path(out).resolve() == Path(log._store.name).resolve():
+        raise ValueError(f"{out} cannot hold the model: name a .json file")
+    effects = _effects(log, label, mode)
+
+    from .._report.plots import training_plots
+    from .corpus import Corpus
+    from .judge import judge
+
+    model, judgement = judge(
+        Corpus.of(effects, label), retain=retain, audit=audit, seed=seed, label=label, mode=effects[0].mode
+    )
+    Path(out).parent.mkdir(parents=True, exist_ok=True)
+    Path(out).write_text(str(model), "utf-8")
+    page = render("training.html", judgement=judgement, names=FIGURES, plots=training_plots(judgement))
+    write_private(Path(out).with_suffix(".html"), page)
+    return judgement
+
+
+def _effects(log: BoundaryLog, label: str, mode: str | None) -> list[Effect]:
+    """Those of the largest replay that has the label. Replays of other modes or agents are not pooled."""
+    modes = {mode} if mode else {"live", "tape"}
+    modes -= set() if label == "burden" else {"tape"}
+    found = [[e for e in replay.effects if e.pairs] for replay in stored_replays(log) if replay.mode in modes]
+    if not any(found):
+        how = "with a suite, since tape has no reward or steps" if label != "burden" else "first"
+        raise ValueError(f"the log has no replayed boundary with the label {label!r}: run pairctx replay {how}")
+    return max(found, key=len)
