@@ -109,7 +109,9 @@ def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-_OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:earlier_history|previous_summary|system_prompt|task|history|turn)\b)", re.I)
+_OUR_TAGS = re.compile(
+    r"<(?=\s*/?\s*(?:earlier_history|previous_summary|system_prompt|task|history|turn|data)\b)", re.I
+)
 
 
 def quote(tag: str, text: str, attributes: str = "") -> str:

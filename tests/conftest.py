@@ -12,9 +12,10 @@ from support.server import Provider
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGCHAIN_TRACING_V2"] = "false"
 if (SHARED / "tiktoken").is_dir():
     os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(SHARED / "tiktoken"))
-# No test leaves this machine: a download of the vocabulary meets a closed port, and the estimate is used.
+# A download of the vocabulary meets a closed port, and the estimate is used.
 _closed = socket.socket()
 _closed.bind(("127.0.0.1", 0))
+os.environ["no_proxy"] = "huggingface.co,.hf.co,127.0.0.1"  # LLMLingua-2's model, where that extra is installed
 os.environ["https_proxy"] = os.environ["HTTPS_PROXY"] = f"http://127.0.0.1:{_closed.getsockname()[1]}"
 
 

@@ -44,22 +44,26 @@ def run_example(name, *arguments, env=None):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["agent.py", *(path.name for path in sorted(ROOT.glob("examples/with_*.py")))])
 def test_an_example_ships_every_order(name):
     assert re.search(r"Shipped (\d+) of \1 orders", run_example(name))
 
 
+@pytest.mark.slow
 def test_the_example_takes_a_real_client(provider):
     assert "Shipped 0 of" in run_example("agent.py", "--model", "openai:m", env=provider.environment)
     assert [tool["function"]["name"] for tool in provider.bodies[0]["tools"]] == ["open_account", "next_order", "ship"]
 
 
+@pytest.mark.slow
 def test_the_rollout_example_goes_through_its_stages(tmp_path):
     _, deploy, shadow, canary, promote, _ = re.split(r"\n\d\. ", run_example("rollout.py", tmp_path))
     assert "tight" not in deploy and "shadow tight" in shadow and "roomy" not in promote
     assert "roomy:" in canary and "tight:" in canary and (tmp_path / "export.jsonl").exists()
 
 
+@pytest.mark.slow
 def test_the_first_command_runs_the_whole_loop(tmp_path):
     output = run_example("quickstart.py", "--out", tmp_path)
     before, after = map(float, re.search(r"Pass\^3 from (\S+) to (\S+)", output).groups())
@@ -67,6 +71,7 @@ def test_the_first_command_runs_the_whole_loop(tmp_path):
     assert "stand-in" in output and after > before and served[1] > served[0]
 
 
+@pytest.mark.slow
 def test_the_risk_example_defers_below_its_ceiling(tmp_path):
     deferred, largest = map(
         int, re.search(r"deferred at (\d+) steps.* was (\d+)", run_example("risk.py", tmp_path)).groups()

@@ -146,7 +146,7 @@ def _ask(model: Any, parts: Parts, ask: str, meter: Meter, encoder: Encoder) -> 
     """The parts are shortened until the question fits the model's window."""
     most = min(_LONGEST_PART, max(map(len, parts.values())))
     while True:
-        quoted = (f"{title}:\n{quote('history', clip(text, most))}" for title, text in parts.items())
+        quoted = (f"{title}:\n{quote('data', clip(text, most))}" for title, text in parts.items())
         try:
             reply = meter.patiently(partial(model.invoke, "\n\n".join([*quoted, ask])))
         except Exception as error:

@@ -99,7 +99,7 @@ def adapt(
         else:
             winner = pair(lab, ground, start, optimiser, seed, result)
         if result.changed:
-            winner = replace(winner, name=f"{start.name}-adapted")
+            winner = replace(winner, name=f"{start.name}-{method}")
             result.evaluation = ground.evaluate([start, winner])
         if suite and result.evaluation:
             result.idle_passes = idle_passes(lab, suite, tasks_of(suite, "test"))

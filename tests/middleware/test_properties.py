@@ -44,6 +44,7 @@ def doubled_roles(messages):
     return sum(role != "tool" and (last == "ai") == (role == "ai") for last, role in pairs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapter", ADAPTERS)
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(budget=st.integers(300, 1_500), script=st.lists(STEPS, min_size=2, max_size=10))

@@ -112,6 +112,7 @@ for _ in range(2):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("logging_configured", [True, False])
 def test_a_download_that_hangs_gives_the_estimate_and_one_warning(tmp_path, logging_configured):
     with socket.create_server(("127.0.0.1", 0)) as silent:

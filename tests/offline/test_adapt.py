@@ -159,6 +159,7 @@ suite = Painting(agent=counted)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("interruption", "most_lost"), [(signal.SIGINT, 0), (signal.SIGKILL, 10)])
 def test_an_interrupted_run_resumes_without_paying_for_finished_work(tmp_path, interruption, most_lost):
     whole = Painting()
@@ -205,9 +206,7 @@ def test_a_report_of_a_log_before_and_after_replay(production, tmp_path):
     assert "harmful" in pairctx("replay", "--log", production, "--suite", "support.suites:Painting").stdout
     pairctx("report", production, "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert (
-        "Hazard H" in page and "Burden B" in page and "Paint room a0" in page and "its task is not in the suite" in page
-    )
+    assert "Hazard H" in page and "Burden B" in page and "Paint room a0" in page and "Paint room a5" not in page
 
 
 def test_a_filter_that_the_user_gave_and_the_agent_never_repeats(tmp_path):

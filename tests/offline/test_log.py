@@ -163,6 +163,7 @@ def test_a_retry_after_a_restart_adds_nothing_and_keeps_the_summary_that_was_use
     assert "SUMMARY-NOTE" in boundary.summary and text(boundary.afterwards) == "ok"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transcript", ["keep", "replace"])
 def test_ten_times_the_steps_take_at_most_twelve_times_the_bytes(tmp_path, transcript):
     def size_after(pages):
@@ -173,6 +174,7 @@ def test_ten_times_the_steps_take_at_most_twelve_times_the_bytes(tmp_path, trans
     assert size_after(300) <= 12 * size_after(30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", ["sends its history again", "refreshes a system message", "adds to a dict"])
 def test_the_log_grows_in_line_for_an_application_that(tmp_path, habit):
     class State(MessagesState):
@@ -233,6 +235,7 @@ def test_the_arms_of_a_canary_are_compared(location):
     assert "Mean outcome" in pairctx("log", "list", "--log", location, "--by", "policy").stdout
 
 
+@pytest.mark.slow
 def test_200_threads_under_100_swaps(location):
     policies = [Policy(TokenBudget(700 + n), Extract(), name=f"p{n}") for n in range(101)]
     calls, swaps = count(), count(1)
@@ -280,6 +283,7 @@ if ending == "kill":
 """
 
 
+@pytest.mark.slow
 def test_processes_write_at_once_and_survive_an_exit_or_a_kill(location):
     def write(name, ending):
         return subprocess.run([sys.executable, "-c", WRITER, location, name, ending], cwd=ROOT / "tests").returncode
@@ -342,6 +346,7 @@ except LogError:
 """
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_waited_out(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", FULL, tmp_path / "log.db"], cwd=ROOT / "tests") == b"full\n"
     assert len(listed(tmp_path / "log.db")) == 1

@@ -207,6 +207,7 @@ def test_what_counts_as_an_error_can_be_set(log):
     assert on_tape(log, *arms, is_error=lambda result: "Oops" in result.text)[0]["dE3"] == 1
 
 
+@pytest.mark.slow
 def test_halving_reproduces_the_published_counts(tmp_path):
     published = {133: 464, 198: 694, 214: 750, 298: 1042, 200: 700, 204: 714}
     assert {n: continuations_for(n) for n in published} == published
