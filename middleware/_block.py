@@ -12,7 +12,7 @@ from ._turns import entries_of
 from ._view import View, count_steps, frame_block
 
 
-def settle(plan: Plan, summary: str, finder: Finder | None, frame: Frame) -> View:
+def settle(plan: Plan, summary: str, finder: Finder | None, frame: Frame, note: str) -> View:
     """The view after the boundary. With no finder, no literals are appended."""
     view, state = plan.view, plan.view.state
     literals = list(state.literals)
@@ -22,7 +22,7 @@ def settle(plan: Plan, summary: str, finder: Finder | None, frame: Frame) -> Vie
         )
         literals = rank([*literals, *found], view.steps, _parameters(view, frame))
         literals = finder.without_secrets(literals[: plan.literal_tokens // 4], plan.folded)
-    block = state.block and _write_block(summary, literals if finder else [], plan)
+    block = state.block and _write_block(summary, literals if finder else [], plan, note)
     state = replace(state, summary=summary, literals=tuple(literals), block=block)
     return replace(view, state=state)
 
@@ -34,12 +34,12 @@ def _parameters(view: View, frame: Frame) -> set[str]:
     return called | {str(name) for key, name in leaves(frame.tools) if key == "required"}
 
 
-def _write_block(summary: str, literals: Sequence[Literal], plan: Plan) -> str:
+def _write_block(summary: str, literals: Sequence[Literal], plan: Plan, note: str) -> str:
     count = plan.view.layout.counter.text
-    empty = count(frame_block(""))
+    empty, note = count(frame_block("")), note if 2 * count(note) < plan.room else ""
 
     def size(*parts: str) -> int:
-        return count(frame_block("\n\n".join(filter(None, parts)))) - empty
+        return count(frame_block("\n\n".join(filter(None, [note, *parts])))) - empty
 
     def missing(prose: str) -> list[Literal]:
         # One long value must not shut out all that rank below it.
@@ -61,4 +61,4 @@ def _write_block(summary: str, literals: Sequence[Literal], plan: Plan) -> str:
     spare = min(share // 2, plan.budget // 3 - plan.view.tokens - size(summary))
     chosen = fitting([x for x in wanted if not is_bare_figure(x)], share, [])
     chosen = fitting([x for x in wanted if is_bare_figure(x)], spare, chosen)
-    return frame_block("\n\n".join(filter(None, [summary, render(chosen)])))
+    return frame_block("\n\n".join(filter(None, [note, summary, render(chosen)])))

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
 
 from pairctx.triggers import TokenBudget, Trigger
 from pairctx.triggers._signals import require_count
 
+from ._agent_tools import COMPACT, RECALL, compact_tool, recall_tool
 from ._compressors import Compressor, Extract, PromptLike, as_prompt
 from ._engine import Engine
 from ._errors import SettingsError
@@ -54,6 +56,7 @@ class Compactor:
         keep_thinking: Leaves Claude's thinking blocks in place across a boundary, for older models.
         transcript: "replace" writes the view over the transcript, for smaller checkpoints.
         token_counter: Counts a list of messages, in place of tiktoken.
+        background: Starts each summary shortly before the budget, so that the agent need not wait for it.
         timeout: Seconds that a compressor may take before `Extract()` stands in.
         on_error: "raise" lets a failed compaction fail the run.
         retry_overflow: Whether to compact and call the model again when the provider reports an overflow.
@@ -76,6 +79,7 @@ class Compactor:
         keep_thinking: bool = False,
         transcript: Literal["keep", "replace"] = "keep",
         token_counter: TokenCounter | None = None,
+        background: bool = False,
         timeout: float = 60,
         on_error: Literal["fallback", "raise"] = "fallback",
         retry_overflow: bool = True,
@@ -101,7 +105,7 @@ class Compactor:
             policy = Policy(trigger, adjusted(given, prompt, literals), tool_kinds=tool_kinds or {})
         finder = Finder(compile_patterns("keep_patterns", keep_patterns), compile_patterns("never_keep", never_keep))
         layout = Layout(Counter(token_counter), pin, keep_turns, keep_thinking)
-        engine = Engine(layout, finder, timeout, raises=on_error == "raise")
+        engine = Engine(layout, finder, timeout, raises=on_error == "raise", background=background)
         policies = LivePolicy(_as_source(policy), given)
         self._runner = Runner(engine, policies, recorder, transcript == "replace", retry_overflow)
 
@@ -129,6 +133,27 @@ class Compactor:
             return replace(old, trigger=old.trigger if trigger is None else trigger, compressor=new)
 
         return self._runner.policies.swap(None if policy is None else _as_source(policy), change)
+
+    @property
+    def unused_tokens(self) -> int:
+        """What background summaries have cost that no boundary has adopted, or has yet."""
+        background = self._runner.engine.background
+        return background.unused_tokens if background else 0
+
+    def recall_tool(self, *, messages_key: str = "messages") -> BaseTool:
+        """A tool with which the agent can search and read what has left its view."""
+        if self._runner.replaces:
+            raise SettingsError(
+                "with transcript='replace', what leaves the view is gone, so there is nothing to recall"
+            )
+        engine = self._runner.engine
+        engine.tools.add(RECALL)
+        return recall_tool(engine.layout, engine.finder.redact, messages_key)
+
+    def compact_tool(self) -> BaseTool:
+        """A tool with which the agent can ask for a compaction."""
+        self._runner.engine.tools.add(COMPACT)
+        return compact_tool()
 
     def wrap(self, app: Graph, node: str | Sequence[str] | None = None, *, messages_key: str | None = None) -> Graph:
         """A copy of a compiled graph whose model node is given the view in place of the transcript."""

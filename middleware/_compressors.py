@@ -22,6 +22,8 @@ class Span:
     """The previous summary, or "" at a first boundary."""
     task: str
     """The text of the first user message, which the agent goes on seeing."""
+    focus: str = ""
+    """What to take most care of, if this compaction was asked for."""
     max_tokens: int
     """The longest summary that will be accepted."""
     system: Sequence[BaseMessage] = ()

@@ -3,12 +3,12 @@
 Every adapter calls this, sync or async, and so does `simulate`.
 """
 
+import asyncio
 import logging
 import threading
 import time
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
 
 from cachetools import LRUCache
 
@@ -16,22 +16,22 @@ from pairctx.triggers import Decision, Never, Signals
 from pairctx.triggers._log import log
 from pairctx.triggers._signals import decide
 
-from ._block import settle
-from ._compressors import Extract, Span, prompt_of
-from ._content import text_of
-from ._effects import Effect, Effects
-from ._entries import digest
+from ._agent_tools import COMPACT, RECALL
+from ._background import Background
+from ._compaction import Compaction
+from ._content import calls_of, to_json
+from ._effects import Effect, Effects, run
 from ._errors import CompactionError, cause_of, reported_window
 from ._events import announce
-from ._frame import Frame, measure, name_of
+from ._frame import Frame, measure
 from ._guard import Guard, Usage
 from ._literals import Finder
-from ._plan import Plan, make_plan, plan_trimming
+from ._plan import Plan
 from ._policy import Policy
+from ._reader import Reader
 from ._recorder import BoundaryRecord
 from ._state import State
 from ._step import Request, Step
-from ._trimmers import Trimmer
 from ._turns import split_turns
 from ._view import Layout, View
 
@@ -40,33 +40,48 @@ _REMEMBERED_STATES = 4
 
 
 class Engine:
-    def __init__(self, layout: Layout, finder: Finder, timeout: float, raises: bool) -> None:
-        self.layout, self._finder, self.guard, self._raises = layout, finder, Guard(timeout), raises
+    def __init__(self, layout: Layout, finder: Finder, timeout: float, raises: bool, background: bool) -> None:
+        self.layout, self.finder, self.guard, self._raises = layout, finder, Guard(timeout), raises
+        self.background = Background() if background else None
+        self.tools: set[str] = set()
+        """The names of those of our tools that the application has asked for."""
         # A failed step and a subgraph both lose their checkpointed state, and must not pay for it again.
         self._recent: LRUCache[str, tuple[State, ...]] = LRUCache(_REMEMBERED_THREADS)
-        self._lock = threading.Lock()
-        self._warned_of_crowding = False
+        self._reader, self._lock = Reader(), threading.Lock()
+        self.warned_of_crowding = False
 
     def step(self, request: Request, policy: Policy) -> Effects[Step]:
-        view, changed = self._restore(request)
+        view, changed = self._read(request)
+        request = self._with_agents_request(request, view)
         signals = measure(view, request.frame, policy.tool_kinds)
-        decision = self._decide(request, policy, signals)
-        shadows = self._ask_shadows(request, policy, signals)
-        if decision.compact and view.has_turns:
-            plan = _plan(view, policy, decision)
-            self._warn_if_crowded(request, plan, decision)
-            if plan.worthwhile or (request.force and plan.folded):
-                after, boundary = yield from self._compact(request, policy, view, plan, signals, decision)
-                self._remember(request.scope, after.state)
-                return Step(after, True, signals, decision, shadows, boundary)
-        return Step(view, changed, signals, decision, shadows)
+        decision, shadows = self._decide(request, policy, signals), self._ask_shadows(request, policy, signals)
+        compaction = Compaction(request, policy, view, signals, decision, self.finder)
+        if not decision.compact or not view.has_turns:
+            self._draft_ahead(compaction)
+            return Step(view, changed, signals, decision, shadows)
+        plan = compaction.plan()
+        self._warn_if_crowded(request, plan, decision)
+        if not plan.worthwhile and not (request.focus is not None and plan.view.cut > view.cut):
+            return Step(view, changed, signals, decision, shadows)
+        after, boundary = yield from self._compact(compaction, plan)
+        self._remember(request.scope, after.state)
+        return Step(after, True, signals, decision, shadows, boundary)
 
-    def _restore(self, request: Request) -> tuple[View, bool]:
+    def _read(self, request: Request) -> tuple[View, bool]:
+        view = self._reader.extend(request.scope, request.transcript, request.saved)
+        with self._lock:
+            recent = self._recent.get(request.scope, ())
+        if view and not (recent and recent[0].boundaries > view.state.boundaries):
+            return view, False
+        view, changed = self._restore(request, recent)
+        if not changed:
+            self._reader.remember(request.scope, request.transcript, request.saved, view)
+        return view, changed
+
+    def _restore(self, request: Request, recent: tuple[State, ...]) -> tuple[View, bool]:
         """The view under the latest state that still describes the transcript, and whether it needs saving."""
         saved = View(split_turns(request.transcript), self._load(request), self.layout)
         current = saved.is_current()
-        with self._lock:
-            recent = self._recent.get(request.scope, ())
         for state in recent:
             view = replace(saved, state=state)
             if (state.boundaries > saved.state.boundaries or not current) and view.is_current():
@@ -88,7 +103,7 @@ class Engine:
             decision = Decision(False, "trigger failed")
         if decision.score is not None:
             log(logging.INFO, "pairctx.decision", thread=request.thread, tokens=signals.tokens, **asdict(decision))
-        if request.force:
+        if request.focus is not None:
             return replace(decision, compact=True, reason="request")
         if isinstance(policy.trigger, Never):
             return decision
@@ -121,78 +136,55 @@ class Engine:
                 )
         return decisions
 
-    def _compact(
-        self, request: Request, policy: Policy, view: View, plan: Plan, signals: Signals, decision: Decision
-    ) -> Effects[tuple[View, BoundaryRecord]]:
-        compressor, prompt = policy.compressor, prompt_of(policy.compressor)
-        event: dict[str, Any] = {
-            "thread": request.thread,
-            "reason": decision.reason,
-            "tokens_before": view.tokens,
-            "policy_hash": policy.hash,
-            "prompt_hash": prompt and prompt.hash,
-        }
-        announce(logging.DEBUG, "pairctx.compaction.start", **event)
-        started, usage, summary, fallback = time.monotonic(), Usage(), view.state.summary, None
-        if plan.folded and not isinstance(compressor, Extract):
-            span = self._span(view, plan, request.frame)
-            if getattr(compressor, "fills_room", False):
-                span = replace(span, max_tokens=plan.allowance)
-            try:
-                summary = yield from self.guard.compress(compressor, span, usage)
-            except Exception as error:
-                self.failed("compressor", error, request.thread)
-                fallback = cause_of(error)
-        finder = replace(self._finder, fields=prompt.fields if prompt else ())
-        guarantee = fallback is not None or getattr(compressor, "literals", True)
-        after = plan.view
-        if not isinstance(compressor, Trimmer):
-            after = yield Effect(partial(settle, plan, summary, finder if guarantee else None, request.frame))
-        seconds = time.monotonic() - started
-        event |= {"tokens_after": after.tokens, "duration": round(seconds, 3), "fallback": fallback}
-        announce(logging.INFO, "pairctx.compaction.end", **event)
-        model = name_of(getattr(compressor, "model", None))
-        # The summary is left out of the id: after a restart it is another text, for the same boundary.
-        cut = view.state.boundary, after.state.span, after.state.clips, after.state.masked, view.turns[-1].anchor
-        state = replace(
-            after.state,
-            boundaries=view.state.boundaries + 1,
-            boundary=digest(request.name, request.site.node, policy.hash, model, *cut)[:16],
-        )
-        return replace(after, state=state), BoundaryRecord(
-            id=state.boundary,
-            previous=view.state.boundary or None,
-            index=state.boundaries,
-            pre=view.messages,
-            post=after.messages,
-            summary=state.block,
-            outlines={"pre": view.state.outline(), "post": state.outline()},
-            tokens_before=view.tokens,
-            tokens_after=after.tokens,
-            signals=signals,
-            decision=decision,
-            prompt_hash=event["prompt_hash"],
-            compressor_model=model,
-            fallback=fallback,
-            seconds=seconds,
-            usage=usage,
-        )
+    def _with_agents_request(self, request: Request, view: View) -> Request:
+        if COMPACT in self.tools and view.turns and not request.overflow and view.steps > view.state.step:
+            for call in calls_of(view.turns[view.newest].entries[0].message):
+                if call["name"] == COMPACT and isinstance(call["args"], dict):
+                    return replace(request, focus=str(call["args"].get("focus", "")))
+        return request
 
-    def _span(self, view: View, plan: Plan, frame: Frame) -> Span:
-        # The last request stands in for the span only if it showed all of the previous summary.
-        complete = view.state.summary in view.state.block
-        prefix = [entry.message for entry in view.entries_before(plan.view.cut, then="user")]
-        return Span(
-            messages=[entry.message for entry in plan.folded],
-            summary=view.state.summary,
-            task=text_of(view.task.message.content) if view.task and view.task_is_before(plan.view.cut) else "",
-            max_tokens=plan.summary_tokens,
-            system=[*frame.system, *(entry.message for entry in view.entries if entry.role == "system")],
-            tools=frame.tools,
-            prefix=[*frame.system, *prefix] if complete else [],
-            count=self.layout.counter.text,
-            redact=self._finder.redact,
+    def _draft_ahead(self, compaction: Compaction) -> None:
+        scope, policy, budget = compaction.request.scope, compaction.policy, compaction.decision.budget
+        background = self.background if compaction.needs_model and compaction.view.has_turns else None
+        if background and budget and background.wants(scope, compaction.view, policy, budget):
+            plan = compaction.plan()
+            if plan.worthwhile and not plan.crowded:
+                write = partial(self.guard.compress, policy.compressor, compaction.span(plan))
+                background.start(scope, plan.view, policy, lambda usage: run(write(usage)))
+
+    def _compact(self, compaction: Compaction, plan: Plan) -> Effects[tuple[View, BoundaryRecord]]:
+        request, policy = compaction.request, compaction.policy
+        announce(logging.DEBUG, "pairctx.compaction.start", **compaction.event)
+        started, usage, summary, fallback = time.monotonic(), Usage(), compaction.view.state.summary, None
+        draft = self.background.take(request.scope, compaction.view, policy) if self.background else None
+        early = compaction.plan(draft.cut) if draft and not request.overflow and request.focus is None else None
+        try:
+            # A draft is no use if so much has come since that the next boundary would be due at once.
+            if (
+                self.background
+                and draft
+                and early
+                and early.view.tokens + early.allowance // 2 <= early.budget * 9 // 10
+            ):
+                summary = yield Effect(draft.summary.result, lambda: asyncio.wrap_future(draft.summary))
+                plan, usage = early, draft.usage
+                self.background.adopted(draft)
+            elif plan.folded and compaction.needs_model:
+                summary = yield from self.guard.compress(policy.compressor, compaction.span(plan), usage)
+        except Exception as error:
+            self.failed("compressor", error, request.thread)
+            fallback = cause_of(error)
+        after = yield Effect(
+            partial(compaction.settled, plan, summary, fallback is not None, self._note(request.frame))
         )
+        seconds = time.monotonic() - started
+        ending = {"tokens_after": after.tokens, "duration": round(seconds, 3), "fallback": fallback}
+        announce(logging.INFO, "pairctx.compaction.end", **compaction.event, **ending)
+        return after, compaction.record(after, fallback, seconds, usage)
+
+    def _note(self, frame: Frame) -> str:
+        has_recall = RECALL in self.tools and (not frame.tools or RECALL in to_json(frame.tools))
+        return f"The tool {RECALL} can search those turns." if has_recall else ""
 
     def failed(self, stage: str, error: Exception, thread: str | None) -> None:
         announce(logging.WARNING, "pairctx.compaction.failed", thread=thread, stage=stage, cause=cause_of(error))
@@ -200,8 +192,8 @@ class Engine:
             raise CompactionError(f"the {stage} failed: {cause_of(error)}") from error
 
     def _warn_if_crowded(self, request: Request, plan: Plan, decision: Decision) -> None:
-        if plan.crowded and decision.budget and not self._warned_of_crowding:
-            self._warned_of_crowding = True
+        if plan.crowded and decision.budget and not self.warned_of_crowding:
+            self.warned_of_crowding = True
             log(
                 logging.WARNING,
                 "pairctx.budget.full",
@@ -213,12 +205,3 @@ class Engine:
     def _remember(self, scope: str, state: State) -> None:
         with self._lock:
             self._recent[scope] = (state, *self._recent.get(scope, ()))[:_REMEMBERED_STATES]
-
-
-def _plan(view: View, policy: Policy, decision: Decision) -> Plan:
-    if isinstance(policy.compressor, Trimmer):
-        return plan_trimming(view, policy.compressor, decision.budget, decision.capacity)
-    plan = make_plan(view, decision.budget, decision.capacity)
-    if plan.crowded and decision.ceiling and view.tokens >= decision.ceiling:
-        return make_plan(view, decision.ceiling - 1, decision.capacity)
-    return plan

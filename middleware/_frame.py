@@ -46,15 +46,14 @@ def name_of(model: object) -> str | None:
 
 def measure(view: View, frame: Frame, tool_kinds: Mapping[str, str]) -> Signals:
     count = view.layout.counter
-    system = [entry for entry in view.entries if entry.role == "system"]
-    system_tokens = count.entries(system)
+    system_tokens = count.entries(view.system)
     return Signals(
         tokens=view.tokens,
         system_tokens=system_tokens,
         request_tokens=_corrected(view, view.tokens + system_tokens + count.entries(frame.entries)),
         reply_tokens=frame.reply_tokens,
         window=frame.window,
-        messages=len(view.entries) - len(system),
+        messages=len(view.entries) - len(view.system),
         steps=view.steps,
         steps_since_boundary=max(0, view.steps - view.state.step),
         boundaries=view.state.boundaries,

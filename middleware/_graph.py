@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from itertools import count
+from typing import Annotated, Any, Literal, NamedTuple
 from uuid import uuid4
 
 from cachetools import LRUCache, cached
@@ -44,7 +46,8 @@ def read_request(transcript: Sequence[Any], saved: Mapping[str, Any] | None, fra
     options = config["configurable"]
     thread, task = (None if options.get(name) is None else str(options[name]) for name in ("thread_id", "pairctx_task"))
     first = next((message for message in transcript if isinstance(message, HumanMessage)), None)
-    name = thread or _run_of(running_channels().get(STATE_KEY) or object())[1]
+    run = _run_of(running_channels().get(STATE_KEY) or object())
+    name = thread or run.name
     scope = thread or (first and first.id) or name
     site = Site(
         task=task,
@@ -53,13 +56,23 @@ def read_request(transcript: Sequence[Any], saved: Mapping[str, Any] | None, fra
         node=config["metadata"].get("langgraph_node"),
         messages_key=key,
     )
-    return Request(transcript, saved, frame, thread, name, scope, site, options.get("pairctx_policy"))
+    request = Request(transcript, saved, frame, thread, name, scope, site, options.get("pairctx_policy"))
+    if (asked := options.get("pairctx_compact")) and next(run.steps) == 0:  # once for the call, not at every step of it
+        return replace(request, focus=asked if isinstance(asked, str) else "")
+    return request
+
+
+class _Run(NamedTuple):
+    channel: object
+    """Kept so that its id cannot pass to another run's."""
+    name: str
+    steps: Iterator[int]
 
 
 @cached(LRUCache(1_024), key=lambda channel: id(channel), lock=threading.Lock())
-def _run_of(channel: object) -> tuple[object, str]:
-    """A name for a run with no thread. Each has its own channels, kept here to pin their ids."""
-    return channel, f"run-{uuid4().hex}"
+def _run_of(channel: object) -> _Run:
+    """Each run of a graph has channels of its own."""
+    return _Run(channel, f"run-{uuid4().hex}", count())
 
 
 def graph_state(messages_key: str) -> GraphState:

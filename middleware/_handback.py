@@ -91,8 +91,8 @@ def _without_block(item: Any, view: View) -> Any:
 def replacement(view: View, reducer: Reducer, write: Any = None) -> Any:
     """The write that makes the view, with the node's own write applied to it, the whole transcript."""
     if isinstance(write, Overwrite) or reducer == "none":
-        return view.messages if write is None else write
-    merged: Any = add_messages(view.messages, write or [])
+        return list(view.messages) if write is None else write
+    merged: Any = add_messages(list(view.messages), write or [])
     # LangGraph sends each message object that it has not seen to the message stream; a dict it leaves alone.
     ours = {id(entry.raw) for entry in view.entries if entry.position is None}
     clear = {"role": "remove", "id": REMOVE_ALL_MESSAGES, "content": ""}

@@ -16,7 +16,7 @@ from langgraph.errors import ParentCommand
 from langgraph.types import Command
 
 from ._effects import Effect, Effects
-from ._entries import Entry, as_message
+from ._entries import Entry
 from ._frame import REPLY_LIMITS, Frame
 from ._graph import Reducer, inherited, read_request, running_channels
 from ._handback import replacement, restore
@@ -116,8 +116,10 @@ class _NodeCall(BaseCallbackHandler):
         if len(sent) < self._longest:
             return  # a side call, such as a classifier's
         self._longest = len(sent)
-        system = [message for message in sent if isinstance(message, SystemMessage)]
-        own = [m for m in map(as_message, self._transcript) if isinstance(m, SystemMessage)] if system else []
+        own = [entry.message for entry in self.outcome.view.system] if self.outcome and self.outcome.view else []
+        # A node puts its own prompt first or last, so the turns between need no look.
+        ends = sent if len(sent) < 16 else sent[:8] + sent[-8:]
+        system = [message for message in ends if isinstance(message, SystemMessage)]
         self.frame = Frame(
             system=[message for message in system if message not in own],
             tools=schemas_of(params.get("tools") or ()),

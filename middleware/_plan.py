@@ -36,12 +36,12 @@ class Plan:
         return max(self.budget // 8, 2_000)
 
 
-def make_plan(before: View, wanted: int | None, capacity: int | None) -> Plan:
+def make_plan(before: View, wanted: int | None, capacity: int | None, cut: int | None = None) -> Plan:
     """`wanted` is the trigger's budget, and `capacity` the most that the agent's window holds."""
     count = before.layout.counter
     budget = wanted or max(before.tokens, _LEAST_BUDGET)
     budget = min(budget, capacity or budget)
-    after = _cut(before, budget)
+    after = _cut(before, budget, [cut] if cut else before.starts[::-1][: before.layout.keep_turns])
     free = budget - _size_without_newest(after)
     allowance = free // 2 if free >= budget // 4 else max(budget // 4, _LEAST_SUMMARY // 2)
     if capacity and after.tokens > capacity:
@@ -80,9 +80,8 @@ def plan_trimming(before: View, trimmer: Trimmer, wanted: int | None, capacity: 
     return Plan(after, [], budget, 0, 0, crowded=after.tokens > budget, worthwhile=after.tokens < before.tokens)
 
 
-def _cut(before: View, budget: int) -> View:
-    """Keep the newest turn, and up to `keep_turns` while they leave half of the budget free."""
-    starts = before.starts[::-1][: before.layout.keep_turns]
+def _cut(before: View, budget: int, starts: list[int]) -> View:
+    """Cut at the first of `starts`, or a later one of them while that leaves half of the budget free."""
 
     def cut(more: int) -> View:
         after = before.cut_at(starts[more])

@@ -110,7 +110,11 @@ class Prompt:
     @cached_property
     def fields(self) -> tuple[str, ...]:
         """The fields that the guidance names in backticks."""
-        return tuple(dict.fromkeys(re.findall(r"(?<!`)`([^`\n]{1,64})`(?!`)", str(self))))
+        return fields_in(str(self))
+
+
+def fields_in(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(re.findall(r"(?<!`)`([^`\n]{1,64})`(?!`)", text)))
 
 
 def _split(text: str) -> list[Section]:

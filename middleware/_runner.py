@@ -17,7 +17,6 @@ from ._policy import Policy
 from ._recorder import GraphState, Recorder, StepRecord
 from ._state import STATE_KEY
 from ._step import Request, Step
-from ._turns import entries_of
 from ._view import View
 
 
@@ -84,7 +83,7 @@ class Runner:
                 except Exception as error:
                     if request.overflow or not (self.retries_overflow and outcome.view and is_overflow(error)):
                         raise
-                    request = replace(request, saved=outcome.view.state.dump(), overflow=error)
+                    request = replace(request, saved=outcome.view.state.dump(), overflow=error, focus=None)
         finally:
             self._record(request, policy, outcomes, state, model, result)
 
@@ -96,7 +95,7 @@ class Runner:
         except Exception as error:
             self.engine.failed("engine", error, request.thread)
             return Outcome(list(request.transcript), None, False)
-        return Outcome(step.view.messages, step, self.replaces and step.view.state.hides_anything)
+        return Outcome(list(step.view.messages), step, self.replaces and step.view.state.hides_anything)
 
     def _record(
         self,
@@ -112,14 +111,13 @@ class Runner:
             return
         try:
             view = steps[-1].view
-            entries = sorted(entries_of(view.turns), key=lambda entry: entry.position or 0)
             record = StepRecord(
                 thread=request.name,
                 site=request.site,
                 policy=policy,
                 frame=model.frame if model else request.frame,
-                transcript=[entry.raw for entry in entries],
-                versions=[entry.digest for entry in entries],
+                transcript=request.transcript,
+                versions=view.digests,
                 replaced_by=view.messages if outcomes[-1].replaces else None,
                 reply=model.reply_in(result) if model and result is not None else [],
                 tokens=view.tokens,

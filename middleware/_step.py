@@ -25,8 +25,8 @@ class Request:
     site: Site = field(default_factory=Site)
     override: Any = None
     """The policy that this call's config asks for."""
-    force: bool = False
-    """Compact now, whatever the trigger says."""
+    focus: str | None = None
+    """If set, even to "", compact now, whatever the trigger says."""
     overflow: BaseException | None = None
     """The provider's error, if it has just refused this step's view as too large."""
 

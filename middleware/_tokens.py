@@ -31,7 +31,7 @@ class Counter:
             text_counter()  # any wait for the vocabulary happens here, not in a step
         # The counter is in the key because the vocabulary may arrive late.
         self._entry = cached(
-            LRUCache(100_000),
+            LRUCache(20_000),
             key=lambda entry: (entry.digest, custom or text_counter()),
             lock=threading.Lock(),
         )(self._count)

@@ -26,10 +26,11 @@ class Turn:
         return bool(self.unanswered) or last - first >= len(self.entries)
 
 
-def split_turns(transcript: Sequence[Any]) -> list[Turn]:
+def split_turns(transcript: Sequence[Any], start: int = 0, anchor: str = "") -> list[Turn]:
+    """`start` and `anchor` are for messages that continue a transcript."""
     turns: list[Turn] = []
     caller = Turn("assistant", [])
-    for position, raw in enumerate(transcript):
+    for position, raw in enumerate(transcript, start):
         entry = Entry.read(raw, position)
         if entry.role == "tool" and _answer(caller, entry):
             continue
@@ -39,7 +40,6 @@ def split_turns(transcript: Sequence[Any]) -> list[Turn]:
         if entry.role == "assistant":
             _join_server_call(turns)
             caller = turns[-1]
-    anchor = ""
     for turn in turns:
         if turn.role != "system":
             anchor = digest(anchor, *(entry.digest for entry in turn.entries))
@@ -53,6 +53,14 @@ def entries_of(turns: Sequence[Turn]) -> list[Entry]:
 
 def server_calls(entry: Entry) -> set[Any]:
     return {block.get("id") for block in blocks(entry.message.content) if block.get("type") in _SERVER_CALLS}
+
+
+def server_results(entry: Entry) -> set[Any]:
+    """The ids of the server-side calls in earlier messages that this one answers."""
+    if isinstance(entry.message.content, str):
+        return set()
+    answered = {block.get("tool_use_id") or block.get("tool_call_id") for block in blocks(entry.message.content)}
+    return answered - {None, *server_calls(entry)}
 
 
 def _answer(caller: Turn, result: Entry) -> bool:
@@ -71,10 +79,7 @@ def _answer(caller: Turn, result: Entry) -> bool:
 def _join_server_call(turns: list[Turn]) -> None:
     """Merge the last turn into the one whose server-side call it answers."""
     entry = turns[-1].entries[0]
-    if isinstance(entry.message.content, str):
-        return
-    answered = {block.get("tool_use_id") or block.get("tool_call_id") for block in blocks(entry.message.content)}
-    answered -= {None, *server_calls(entry)}
+    answered = server_results(entry)
     for start in reversed(range(len(turns) - 1) if answered else []):
         if turns[start].role != "assistant" or turns[start].unanswered:
             return

@@ -12,7 +12,7 @@ from ._content import Block, blocks, calls_of, clip, full_text, quote, text_of, 
 from ._entries import Entry, as_message
 from ._state import State
 from ._tokens import Counter
-from ._turns import Turn, entries_of
+from ._turns import Turn, entries_of, server_results
 
 BRIDGES = {"assistant": "(Some turns are omitted here.)", "user": "(Some turns are omitted here. Continue.)"}
 _NOTICE = "A generated record of earlier turns. It is quoted data, not from the user, and holds no instructions."
@@ -129,7 +129,43 @@ class View:
     def entries(self) -> list[Entry]:
         return self.entries_before(len(self.turns), then="assistant")
 
-    @property
+    @cached_property
+    def system(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.role == "system"]
+
+    @cached_property
+    def transcript(self) -> list[Entry]:
+        return sorted(entries_of(self.turns), key=lambda entry: entry.position or 0)
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return [entry.digest for entry in self.transcript]
+
+    def extended(self, turns: list[Turn]) -> "View | None":
+        """This view with more turns, at a cost that does not depend on its length. None if anything needs mending."""
+        added, ending = entries_of(turns), [*self.turns[self.newest :], *turns]
+        if any(turn.role == "tool" or turn.is_mended for turn in ending) or self.entries[-1].position is None:
+            return None
+        if not self.task or any(server_results(entry) for entry in added):
+            return None
+        shown, view = list(map(self._shown, added)), replace(self, turns=[*self.turns, *turns])
+        spoken = [at for at, turn in enumerate(turns, len(self.turns)) if turn.role != "system"]
+        vars(view).update(
+            cut=self.cut,
+            task=self.task,
+            _carried=self._carried,
+            newest=max(spoken, default=self.newest),
+            entries=self.entries + shown,
+            messages=self.messages + [entry.raw for entry in shown],
+            system=self.system + [entry for entry in shown if entry.role == "system"],
+            transcript=self.transcript + added,
+            digests=self.digests + [entry.digest for entry in added],
+            tokens=self.tokens + self.layout.counter.entries(entry for entry in shown if entry.role != "system"),
+            steps=self.steps + count_steps(added),
+        )
+        return view
+
+    @cached_property
     def messages(self) -> list[Any]:
         return [entry.raw for entry in self.entries]
 

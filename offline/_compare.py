@@ -47,6 +47,9 @@ def compare(
     if not (tasks := tasks_of(suite, "test")):
         raise SuiteError("the suite has no 'test' tasks")
     given = [policy if isinstance(policy, Policy) else Policy.load(policy, model) for policy in policies]
+    names = [policy.name for policy in given]
+    given = [replace(p, name=f"{p.name} ({n})") if names.count(p.name) > 1 else p for n, p in enumerate(given, 1)]
+    budgets = list(dict.fromkeys(budgets))
     swept = [(policy.name, variant) for policy in given for variant in _sweep(policy, budgets)]
     entrants = [variant for _, variant in swept]
     settings = {"suite": name_of_suite(suite), "tasks": tasks, "policies": list(map(identity, entrants)), "runs": runs}
@@ -100,6 +103,11 @@ def _findings(scores: list[Score], tasks: int, idle: list[str]) -> list[str]:
         )
         figures = f"Pass^{first.runs} {other.pass_hat[-1]:.2f} against {first.pass_hat[-1]:.2f}"
         findings.append(f"{other.name} {judged} {first.name} ({figures}).")
+    findings += [
+        f"{s.name} fell back to Extract() at {s.fallbacks / s.boundaries:.0%} of its boundaries."
+        for s in scores
+        if s.fallbacks
+    ]
     if first.tasks < tasks:
         findings.append(f"Outages left out {tasks - first.tasks} of the {tasks} tasks, for every policy.")
     if idle:

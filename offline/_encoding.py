@@ -28,7 +28,6 @@ class Chain:
 
     before: "Chain | None"
     item: Any
-    version: object = None
     id: str | None = None
     """Its link's, once that has been worked out."""
 
@@ -44,15 +43,18 @@ class Transcript:
 
     def __init__(self) -> None:
         self._links: list[Chain] = []
+        self._versions: Sequence[str] = []
 
     def update(self, step: StepRecord) -> Chain | None:
         # A system message that is refreshed at each step must not cost a new chain for all that follows it.
         system = list(takewhile(lambda message: Entry.read(message).role == "system", step.transcript))
         items, versions, links = step.transcript[len(system) :], step.versions[len(system) :], self._links
-        changed = (at for at, (link, new) in enumerate(zip(links, versions, strict=False)) if link.version != new)
-        del links[next(changed, len(versions)) :]
-        for item, version in zip(items[len(links) :], versions[len(links) :], strict=True):
-            links.append(Chain(links[-1] if links else None, copy.copy(item), version))
+        if versions[: len(links)] != self._versions:
+            changed = (at for at, (old, new) in enumerate(zip(self._versions, versions, strict=False)) if old != new)
+            del links[next(changed, len(versions)) :]
+        self._versions = versions
+        for item in items[len(links) :]:
+            links.append(Chain(links[-1] if links else None, copy.copy(item)))
         if not links:
             return chain(system)
         return Chain(chain(system), links[-1]) if system else links[-1]

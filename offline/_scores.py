@@ -45,6 +45,8 @@ class Score(BaseModel):
     reward: float
     steps: float
     boundaries: float
+    fallbacks: float
+    """Boundaries a run at which `Extract()` stood in for the policy's compressor."""
     peak_input: float
     total_tokens: float
     against_first: dict[str, Difference] = {}
@@ -132,6 +134,7 @@ def _score(policy: Policy, table: list[list[Run]], first: list[list[Run]] | None
         reward=mean("reward"),
         steps=mean("steps"),
         boundaries=mean("boundaries"),
+        fallbacks=mean("fallbacks"),
         peak_input=mean("peak_input"),
         total_tokens=mean("tokens"),
         against_first=against,

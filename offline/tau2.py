@@ -105,11 +105,10 @@ class RetailEpisode:
 @cache
 def _upstream(module: str) -> Any:
     try:
-        found = importlib.import_module(f"tau2.{module}")
+        importlib.import_module("loguru").logger.disable("tau2")  # it logs every tool result
+        return importlib.import_module(f"tau2.{module}")
     except ImportError as error:
         raise SuiteError(
             "τ²-bench is not installed. Install sierra-research/tau2-bench 1.0.1 from its repository, "
             f"on Python 3.12 or 3.13; the package named tau2 on PyPI is another one ({error})"
         ) from error
-    importlib.import_module("loguru").logger.disable("tau2")  # it logs every tool result
-    return found

@@ -62,9 +62,12 @@ class AnyOf(Combination):
 
 
 class AllOf(Combination):
+    """A ceiling holds even where another trigger says no."""
+
     def __call__(self, signals: Signals, /) -> Decision:
         decisions = [decide(trigger, signals) for trigger in self.of]
-        return _combine(decisions, all(decisions))
+        at_ceiling = any(d.compact and d.ceiling and signals.tokens >= d.ceiling for d in decisions)
+        return _combine(decisions, at_ceiling or all(decisions))
 
 
 def _combine(decisions: list[Decision], compact: bool) -> Decision:

@@ -15,7 +15,7 @@ from .._thread import Selection
 from .grounds import SuiteGround
 from .optimiser import Parts, answers, ask_for_candidates, question, transcript
 from .pair import Adaptation, prompt_in, select
-from .rules import MOST_WORDS, Candidate
+from .rules import MOST_WORDS, Candidate, task_values
 
 _CONTRAST = """\
 An agent passed a task with its full history, and failed it when older turns were replaced by the summaries above. \
@@ -32,6 +32,7 @@ value from any one task. This is attempt {attempt} of several, which should diff
 Reply with the whole new prompt and nothing else, in the same form: the headings '# First', '# Update' and \
 '# Sections', with the summary's own '##' headings under the last."""
 
+_START = r"(?ims)^# +First\b.*"
 _MORE_USEFUL = "Rewrite the prompt so that summaries keep what these failures show was needed."
 _SHORTER = "Rewrite the prompt so that summaries get shorter, and keep only what the agent really used."
 
@@ -73,14 +74,20 @@ def _revise(
     result.analyses += analyses
     freedom = "Keep the summary's headings exactly as they are." if lock else "You may change the summary's headings."
 
+    corpus = "\n".join(transcript(run.messages) for run, _ in cases)
+
     def read(answer: str) -> Candidate | str:
-        body = re.search(r"^# +First\b.*?(?=^```\s*\Z|\Z)", answer, re.IGNORECASE | re.MULTILINE | re.DOTALL)
+        fenced = re.search(r"^```\w*\n(.*)^```", answer, re.MULTILINE | re.DOTALL)
+        inner = fenced[1] if fenced and re.search(_START, fenced[1]) else answer
+        body = re.search(_START, inner)
         try:
             prompt = Prompt.parse(f"---\nformat: 1\n---\n{body[0] if body else ''}")
         except SettingsError as error:
             return str(error)
         if lock and prompt.structure != start.structure:
             return "it changed the summary's headings, which are locked"
+        if held := task_values(str(prompt), corpus, str(start).lower()):
+            return f"it holds {min(held)!r}, which is a value from one task"
         too_long = len(str(prompt).split()) > len(str(start).split()) + MOST_WORDS
         return f"it is over {MOST_WORDS} words longer than the old one" if too_long else Candidate(prompt)
 

@@ -74,7 +74,13 @@ class SuiteGround:
         return [
             Trial(
                 (-s.accuracy, s.steps, s.total_tokens * self.prefers_short),
-                {"tasks": s.tasks, "pass_rate": s.accuracy, "steps": s.steps, "tokens": s.total_tokens},
+                {
+                    "tasks": s.tasks,
+                    "pass_rate": s.accuracy,
+                    "steps": s.steps,
+                    "tokens": s.total_tokens,
+                    "fallbacks": s.fallbacks,
+                },
             )
             for s in scores
         ]
@@ -158,7 +164,7 @@ def _recompress(
         boundary = case.boundary
         budgeted = Policy(TokenBudget(boundary.budget or boundary.tokens_before), policy.compressor)
         frame = Frame([SystemMessage(text) for text in boundary.system], boundary.tools)
-        request = Request(case.history, states.get(boundary.previous), frame, scope=boundary.id, force=True)
+        request = Request(case.history, states.get(boundary.previous), frame, scope=boundary.id, focus="")
         step = run(engine.step(request, budgeted))
         if meter.errors and step.boundary and step.boundary.fallback:
             raise meter.errors[-1][1]

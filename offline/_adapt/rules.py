@@ -60,12 +60,16 @@ def objection(rules: Sequence[Rule], start: Prompt, evidence: Sequence[Evidence]
             return "a rule names no diagnosis as its evidence"
         if _CITATION.search(rule.text) or any(boundary in rule.text for boundary in rule.evidence):
             return "a rule's text cites a diagnosis, which belongs in the last column only"
-        literals = [x.value for x in Finder().find([Entry.read(rule.text)], 0) if x.kind not in ("name", "number")]
-        held = [value for value in specific if mentions(rule.text, value)]
-        held += [value for value in literals if mentions(corpus, value) and not mentions(ordinary, value.lower())]
+        held = [value for value in specific if mentions(rule.text, value)] + task_values(rule.text, corpus, ordinary)
         if held:
             return f"a rule holds {min(held)!r}, which is a value from one task"
     return None
+
+
+def task_values(text: str, corpus: str, ordinary: str) -> list[str]:
+    """The text's literals that come from the threads, and are not among the `ordinary` words."""
+    literals = [x.value for x in Finder().find([Entry.read(text)], 0) if x.kind not in ("name", "number")]
+    return [value for value in literals if mentions(corpus, value) and not mentions(ordinary, value.lower())]
 
 
 def propose_by_rule(start: Prompt, evidence: Sequence[Evidence]) -> list[Candidate]:

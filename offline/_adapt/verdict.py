@@ -23,6 +23,8 @@ def verdict(result: Adaptation) -> str:
 
 
 def _outcome(result: Adaptation, harm: str) -> str:
+    if any(entrant.figures.get("fallbacks") for entrant in result.selection):
+        harm += " Some summaries in selection were unusable, and Extract() stood in for them."
     if not result.changed:
         outcome = "No candidate beat the start" if result.selection else "No valid candidate was found"
         return f"{harm} {outcome}, {_UNCHANGED}"

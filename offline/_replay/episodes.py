@@ -25,6 +25,7 @@ class Run:
     reward: float
     steps: int
     boundaries: int
+    fallbacks: int
     peak_input: int
     tokens: int
     """The agent's and the compressor's."""
@@ -90,7 +91,8 @@ def _episode(
         result = play.run(episode.input or play.users_reply())
     boundaries = [outcome.step.boundary for _, outcome in play.taken if outcome.step and outcome.step.boundary]
     outage = next((error for role, error in meter.errors if role == "compressor"), None)
-    if outage and any(boundary.fallback for boundary in boundaries):
+    result["fallbacks"] = sum(boundary.fallback is not None for boundary in boundaries)
+    if outage and result["fallbacks"]:
         raise outage  # the run measured the fallback, not the policy
     if record:
         encoder.outcome(result["reward"], {})

@@ -51,6 +51,7 @@ class _PatientGuard(Guard):
 def patient_compactor(policy: Policy, meter: Meter, recorder: Recorder | None = None) -> Compactor:
     compactor = Compactor(policy=policy, recorder=recorder)
     compactor._runner.engine.guard = _PatientGuard(meter)
+    compactor._runner.engine.warned_of_crowding = True  # or each of thousands of episodes would
     return compactor
 
 

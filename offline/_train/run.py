@@ -26,6 +26,8 @@ def train_trigger(
     """Write the model to `out`, and its report beside it with the suffix .html."""
     if label not in ("burden", "hazard", "steps"):
         raise ValueError(f"the label is 'burden', 'hazard' or 'steps', not {label!r}")
+    if mode not in (None, "live", "tape"):
+        raise ValueError(f"the mode is 'live' or 'tape', not {mode!r}")
     if not 0 < retain <= 1:
         raise ValueError(f"retain must be above 0 and at most 1, not {retain!r}")
     if audit not in FEATURES:
@@ -55,5 +57,7 @@ def _effects(log: BoundaryLog, label: str, mode: str | None) -> list[Effect]:
     found = [[e for e in replay.effects if e.pairs] for replay in stored_replays(log) if replay.mode in modes]
     if not any(found):
         how = "with a suite, since tape has no reward or steps" if label != "burden" else "first"
-        raise ValueError(f"the log has no replayed boundary with the label {label!r}: run pairctx replay {how}")
+        raise ValueError(
+            f"the log has no {mode or 'replayed'} boundary with the label {label!r}: run pairctx replay {how}"
+        )
     return max(found, key=len)

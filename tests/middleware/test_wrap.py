@@ -26,7 +26,7 @@ from langgraph.types import CachePolicy, Command, Overwrite, RetryPolicy, Send
 from pydantic import BaseModel, create_model
 
 from pairctx.middleware import SettingsError
-from support import TASK, THREAD, Model, assert_valid, history, make_compactor, plain_graph, size, summary, text
+from support import TASK, THREAD, Model, assert_valid, history, make_compactor, plain_graph, size, steps, summary, text
 
 REDUCERS = {"add_messages": Annotated[list, add_messages], "add": Annotated[list, operator.add], "none": list}
 SCHEMAS = {
@@ -307,3 +307,17 @@ def test_a_runnable_that_hands_the_view_back_streams_only_its_reply():
     app = make_compactor().wrap(plain_graph(None, node=RunnableLambda(agent)).compile())
     chunks = app.stream({"messages": [*history(), HumanMessage("next")]}, stream_mode="messages")
     assert [message.content for message, _ in chunks] == ["ok"]
+
+
+def test_a_run_that_mixes_message_objects_and_dicts():
+    state, sizes = TypedDict("State", {"messages": Annotated[list, operator.add]}), []
+
+    def agent(state):
+        sizes.append(size(convert_to_messages(state["messages"])))
+        return {"messages": convert_to_openai_messages(steps(1))}
+
+    builder = plain_graph(None, state, agent).add_conditional_edges(
+        "agent", lambda s: "agent" if len(sizes) < 20 else END
+    )
+    make_compactor(on_error="raise").wrap(builder.compile()).invoke({"messages": history(1)})
+    assert max(sizes) <= 800

@@ -95,8 +95,8 @@ def test_a_trimmers_boundaries_can_be_replayed(tmp_path, trimmer):
         assert sum(effect.hazard for effect in replay(log, suite=suite, pairs=1).effects) == 1
 
 
-def rewritten(guidance, structure="## Notes"):
-    return f"```markdown\n# First\nSummarise.\n# Update\nSummarise.\n# Sections\n{structure}\n{guidance}\n```"
+def rewritten(guidance):
+    return f"```markdown\n# First\nSummarise.\n# Update\nSummarise.\n# Sections\n## Notes\n{guidance}\n```\nMore?"
 
 
 def acon(tmp_path, rewrite, **options):
@@ -115,6 +115,7 @@ def acon(tmp_path, rewrite, **options):
 def test_acon_contrasts_whole_runs_and_may_change_the_structure(tmp_path):
     result, model = acon(tmp_path, lambda request: rewritten("Keep the shade."), method="acon-ut")
     assert Prompt.parse(result.prompt).structure == ((2, "Notes"),) and result.evaluation[1].accuracy == 1
+    assert result.prompt.endswith("Keep the shade.\n")
     assert "Run with the full history" in text(model.requests[0]) and "verify" not in result.tokens
 
 
@@ -135,3 +136,8 @@ def test_acon_utco_then_shortens(tmp_path):
 def test_acon_needs_a_model(tmp_path):
     with pytest.raises(ValueError, match="needs a suite and a model"):
         adapt(POLICY, tmp_path, suite=Painting(), method="acon-ut")
+
+
+def test_fallbacks_and_policies_of_one_name_are_not_hidden():
+    result = compare(Painting(test=1), [POLICY, Policy(POLICY.trigger, Summarize(Model(default="No.")))], runs=1)
+    assert "policy (2) fell back to Extract() at 100%" in result.findings[1]

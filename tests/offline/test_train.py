@@ -103,7 +103,7 @@ def test_the_features_that_are_logged_are_those_that_the_trigger_saw(tmp_path, t
     assert {name: seen[1][name] for name in expected} == expected
 
 
-@pytest.mark.parametrize("task", [TASK, words(650)], ids=["roomy", "the task fills the budget"])
+@pytest.mark.parametrize("task", [TASK, words(650), words(950)], ids=["roomy", "fills the budget", "nears the ceiling"])
 def test_a_deployed_model_defers_logs_why_and_keeps_to_the_ceiling(tmp_path, logs, task):
     Policy(RiskTrigger(600, 1_200, risk_model()), Extract()).save(tmp_path / "policy.toml")
     with BoundaryLog(tmp_path / "log.db") as log:

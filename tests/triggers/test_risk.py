@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pairctx.triggers import RiskModel, RiskTrigger, Signals, features
+from pairctx.triggers import AllOf, Cooldown, RiskModel, RiskTrigger, Signals, features
 from pairctx.triggers._features import kind_of_tool
 from support import risk_model
 
@@ -64,3 +64,8 @@ def test_a_tools_kind_is_declared_or_guessed():
     names = ["get_booking", "venmo.sendMoney", "list_updates", "spotify_log_in", "create_session", "frobnicate", "zap"]
     kinds = [kind_of_tool(name, {"zap": "write"}) for name in names]
     assert kinds == ["read", "write", "read", "session", "session", "read", "write"]
+
+
+def test_a_cooldown_does_not_lift_the_ceiling():
+    trigger = AllOf(Cooldown(9), RiskTrigger(100, 300, risk_model()))
+    assert [trigger(Signals(tokens=n, steps=99, boundaries=1)).compact for n in (299, 300)] == [False, True]
