@@ -27,7 +27,7 @@ class CompactionMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, runner: Runner) -> None:
         super().__init__()
-        self._runner = runner
+        self._runner, self._frame = runner, Frame()
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
         return run(self._call(request, handler))
@@ -36,7 +36,9 @@ class CompactionMiddleware(AgentMiddleware[Any, Any, Any]):
         return await arun(self._call(request, handler))
 
     def _call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Effects[Any]:
-        model, policies = _Handler(request, handler), self._runner.policies
+        frame, last = _frame_of(request), self._frame
+        frame = self._frame = last if frame == last else frame  # the last one has been read and counted
+        model, policies = _Handler(frame, request, handler), self._runner.policies
         # A later policy must not take a running agent down, so only the first is held to this.
         if not model.frame.window and policies.first_needs_window:
             raise SettingsError("the agent's model has no max_input_tokens in its profile: give TokenBudget a window=")
@@ -50,8 +52,8 @@ class CompactionMiddleware(AgentMiddleware[Any, Any, Any]):
 
 
 class _Handler:
-    def __init__(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> None:
-        self.frame, self._request, self._handler = _frame_of(request), request, handler
+    def __init__(self, frame: Frame, request: ModelRequest[Any], handler: Callable[..., Any]) -> None:
+        self.frame, self._request, self._handler = frame, request, handler
 
     def effect(self, outcome: Outcome) -> Effect:
         send = partial(self._handler, self._request.override(messages=outcome.messages))
@@ -63,7 +65,7 @@ class _Handler:
 
 def _frame_of(request: ModelRequest[Any]) -> Frame:
     model = request.model
-    limits = (request.model_settings.get(name) or getattr(model, name, None) for name in REPLY_LIMITS)
+    limits = (request.model_settings.get(name) or vars(model).get(name) for name in REPLY_LIMITS)
     return Frame(
         system=[request.system_message] if request.system_message else [],
         tools=schemas_of(request.tools),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
@@ -40,8 +40,10 @@ def window_of(model: object) -> int | None:
 
 
 def name_of(model: object) -> str | None:
-    name = getattr(model, "model_name", None) or getattr(model, "model", None)
-    return name if isinstance(name, str) else None
+    fields = getattr(model, "__dict__", {})  # a missing attribute is slow to find on a pydantic model
+    if "bound" in fields:
+        return name_of(fields["bound"])
+    return next((fields[key] for key in ("model_name", "model", "model_id") if isinstance(fields.get(key), str)), None)
 
 
 def measure(view: View, frame: Frame, tool_kinds: Mapping[str, str]) -> Signals:
@@ -57,7 +59,7 @@ def measure(view: View, frame: Frame, tool_kinds: Mapping[str, str]) -> Signals:
         steps=view.steps,
         steps_since_boundary=max(0, view.steps - view.state.step),
         boundaries=view.state.boundaries,
-        activity=cache(partial(activity_in, view, tool_kinds)),
+        activity=partial(activity_in, view, tool_kinds),
     )
 
 

@@ -27,7 +27,7 @@ class _Watch:
     def also(self, added: Sequence[Any]) -> "_Watch":
         messages = [item for item in added if hasattr(item, "content")]
         nested = [item for item in added if isinstance(item, dict | list)]
-        nested += filter(None, (getattr(message, "tool_calls", None) for message in messages))
+        nested += filter(None, (getattr(message, "__dict__", {}).get("tool_calls") for message in messages))
         contents = [_copied(message.content) for message in messages]
         return _Watch(
             self.messages + messages, self.contents + contents, self.nested + nested, self.copies + _copied(nested)

@@ -3,11 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from pairctx.middleware._data import is_data
 from pairctx.middleware._entries import digest
 
 from ._errors import FileFormatError
@@ -16,6 +18,8 @@ from ._rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump
 from ._thread import message_from
 
 _NAME = "pairctx-export"
+_LONGEST_LINE = 128 * 2**20
+_DEEPEST = 200
 
 
 def write_export(path: Path, threads: Iterable[list[AnyRow]]) -> Counter[str]:
@@ -37,8 +41,10 @@ def is_export(path: Path) -> bool:
 def read_export(path: Path) -> Iterator[AnyRow]:
     thread, known, ended = None, set[str | None](), False
     with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE + 1), b""), 1):
             try:
+                if len(line) > _LONGEST_LINE:
+                    raise ValueError(f"the line is longer than {_LONGEST_LINE // 2**20} MiB")
                 if not (text := line.decode("utf-8-sig").strip()):
                     continue
                 data = json.loads(text)
@@ -62,6 +68,8 @@ def read_export(path: Path) -> Iterator[AnyRow]:
 
 
 def _row(data: Any) -> AnyRow:
+    if not is_data(data, _DEEPEST):
+        raise ValueError(f"the JSON is nested over {_DEEPEST} deep, or has a number that is not finite")
     row = ROWS.validate_python(data)
     if isinstance(row, MessageRow):
         message_from({"type": None, **row.data})

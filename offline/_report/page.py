@@ -120,8 +120,11 @@ def _diff(adaptation: Adaptation) -> list[tuple[str, str, tuple[str, ...]]]:
 def _turns(messages: Iterable[Any]) -> list[tuple[str, str]]:
     roles = {"human": "user", "ai": "assistant"}
     turns = [(roles.get(m.type, m.type), full_text(m)) for m in map(as_message, messages)]
-    # The summary is what the reader has come for, so it is never shortened.
-    turns = [(role, text if "<earlier_history>" in text else clip(text, _LONGEST_MESSAGE)) for role, text in turns]
+    # The summary is what the reader has come for, and the system prompt is the same on both sides.
+    turns = [
+        (role, text if "<earlier_history>" in text else clip(text, 150 if role == "system" else _LONGEST_MESSAGE))
+        for role, text in turns
+    ]
     if (extra := len(turns) - _MOST_MESSAGES) > 0:
         turns[_MOST_MESSAGES // 2 : -_MOST_MESSAGES // 2] = [("note", f"{extra} messages are not shown.")]
     return turns

@@ -24,8 +24,10 @@ def report(n):
     return json.dumps({"order_id": f"ORD-{n}77", "note": "The parcel was left with a neighbour on a wet day. " * 8})
 
 
-@pytest.mark.parametrize("kind", COMPRESSORS)
-@pytest.mark.parametrize("adapter", ADAPTERS)
+# The real model is slow, so it runs under one adapter.
+@pytest.mark.parametrize(
+    ("kind", "adapter"), [(k, a) for k in COMPRESSORS for a in ADAPTERS if k != "llmlingua2" or a == "wrap"]
+)
 def test_the_view_is_valid_within_budget_and_append_only(kind, adapter):
     agent, previous = Agent(adapter, summariser=COMPRESSORS[kind](), on_error="raise", timeout=600), []
     agent.send(SystemMessage("Rules."), HumanMessage(TASK, additional_kwargs={"pinned": True}))

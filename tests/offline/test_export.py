@@ -78,6 +78,7 @@ DAMAGE = {
     "not JSON": lambda lines: [*lines[:-2], "{oops", lines[-1]],
     "tokens: Field required": lambda lines: [*lines[:-3], lines[-3].replace('"tokens":', '"x":'), *lines[-2:]],
     "no earlier line": lambda lines: [lines[0], *lines[2:]],
+    "nested over 200": lambda lines: [*lines[:-2], "[" * 201 + "]" * 201, lines[-1]],
     "cut short": lambda lines: lines[:-1],
     "format 2": lambda lines: [lines[0].replace("1", "2"), *lines[1:]],
 }
@@ -162,3 +163,11 @@ def test_a_repeated_import_does_not_undo_an_outcome(tmp_path):
         log.record_outcome("t", 1)
         log.import_from(conversations)
         assert next(log.conversations()).reward == 1
+
+
+def test_a_line_that_is_too_long_is_refused(tmp_path):
+    with (tmp_path / "export.jsonl").open("w") as file:
+        file.write('{"kind": "pairctx-export", "format": 1}\n')
+        file.truncate(2**28)
+    error = pairctx("log", "import", tmp_path / "export.jsonl", "--log", tmp_path / "log.db", fails=True).stderr
+    assert "line 2: the line is longer than 128 MiB" in error
