@@ -160,7 +160,7 @@ def as_model(model: Runnable[Any, Any] | str) -> Runnable[Any, Any]:
     from langchain.chat_models import init_chat_model
 
     try:
-        return init_chat_model(model)
+        return init_chat_model(model, metadata={"pairctx_model": model})
     except Exception as error:
         raise SettingsError(f"cannot create the model {model!r}: {error}") from error
 

@@ -32,6 +32,7 @@ def command(
     max_tokens: options.MaxTokens = None,
     concurrency: options.Concurrency = 4,
     timeout: options.Timeout = 600,
+    scheduler: options.Scheduler = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
@@ -43,7 +44,7 @@ def command(
         if not dry_run:
             say(f"This may take about {estimate.total:,} tokens.", stderr=True)
             limits, is_error = (
-                Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout),
+                Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout, scheduler=scheduler),
                 options.error_rule(error_pattern),
             )
             result = adapt(

@@ -27,6 +27,7 @@ def command(
     max_tokens: options.MaxTokens = None,
     concurrency: options.Concurrency = 4,
     timeout: options.Timeout = 600,
+    scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run several policies on a suite's test tasks."""
@@ -41,7 +42,7 @@ def command(
             runs=runs,
             budgets=list(map(int, sizes)),
             out=out,
-            limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout),
+            limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout, scheduler=scheduler),
             progress=progress,
         )
     if as_json:

@@ -26,6 +26,7 @@ ErrorPattern = Annotated[str | None, typer.Option(help="A result that matches th
 MaxTokens = Annotated[int | None, typer.Option(help="Stop before spending more than this.")]
 Concurrency = Annotated[int, typer.Option(help="Episodes and continuations that run at once.")]
 Timeout = Annotated[float, typer.Option(help="Seconds that one episode or continuation may take.")]
+Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")]
 Seed = Annotated[int, typer.Option(help="Breaks ties, and picks what is held out.")]
 Runs = Annotated[int, typer.Option(help="Runs of each test task.")]
 

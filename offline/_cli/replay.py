@@ -33,6 +33,7 @@ def command(
     max_tokens: options.MaxTokens = None,
     concurrency: options.Concurrency = 4,
     timeout: options.Timeout = 600,
+    scheduler: options.Scheduler = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
@@ -46,7 +47,7 @@ def command(
             selection=Selection(threads or (), policy),
             is_error=options.error_rule(error_pattern),
             seed=seed,
-            limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout),
+            limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout, scheduler=scheduler),
             progress=progress,
         ).figures()
     (print_json if as_json else _print)(figures)

@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -20,6 +21,7 @@ from .._log import BoundaryLog
 from .._rows import AnyRow, WorkRow
 from .._thread import Thread
 from .meter import Meter, Spend
+from .remote import executor_at, packed, unpack_and_call
 
 Progress = Callable[[str, int, int, int], None]
 """Is given the phase, the pieces done and in all, and the tokens spent."""
@@ -34,6 +36,8 @@ class Limits:
     concurrency: int = 4
     timeout: float = 600
     """Seconds for one continuation or episode. One that takes longer counts as an outage."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers then do the work."""
 
     def __post_init__(self) -> None:
         require_count("concurrency", self.concurrency)
@@ -90,13 +94,23 @@ class Lab:
         final = self._tried | {key for key, work in self._work.items() if work.row.status == "done"}
         waiting = deque({job.id: job for job in jobs if job.id not in final}.values())
         self._tried |= {job.id for job in waiting}
+        address = self._limits.scheduler
+        with executor_at(address) if address and waiting else nullcontext() as executor:
+            self._drain(
+                waiting, executor, lambda left: self._progress(phase, len(jobs) - left, len(jobs), self.spend.spent)
+            )
+        done = [self._work[job.id] for job in jobs]
+        self.cost.setdefault(phase, {}).update({work.row.id: work.row.tokens for work in done})
+        return done
+
+    def _drain(self, waiting: deque[Job], executor: Executor | None, show: Callable[[int], None]) -> None:
         running: dict[Future[list[AnyRow]], Job] = {}
         try:
             while waiting or running:
                 while waiting and self._has_room(len(running)):
                     job = waiting.popleft()
-                    running[detach(partial(perform, job, self.spend, self._limits.timeout))] = job
-                self._progress(phase, len(jobs) - len(waiting) - len(running), len(jobs), self.spend.spent)
+                    running[self._start(job, executor, len(running))] = job
+                show(len(waiting) + len(running))
                 for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                     self._check(self._store(running[future], future.result()))
                     del running[future]
@@ -104,16 +118,31 @@ class Lab:
             for future, job in running.items():
                 if not future.exception():
                     self._store(job, future.result())
-        self._progress(phase, len(jobs), len(jobs), self.spend.spent)
-        done = [self._work[job.id] for job in jobs]
-        self.cost.setdefault(phase, {}).update({work.row.id: work.row.tokens for work in done})
-        return done
+        show(0)
+
+    def _start(self, job: Job, executor: Executor | None, running: int) -> Future[list[AnyRow]]:
+        if executor is None:
+            return detach(partial(perform, job, self.spend, self._limits.timeout))
+        # A worker cannot ask before each call, so it is given its share of what is left.
+        allowance = self.spend.grant(self._limits.concurrency - running if self._has_room(running + 1) else 1)
+        sent = executor.submit(unpack_and_call, packed(partial(_perform_within, job, allowance, self._limits.timeout)))
+
+        def settled() -> list[AnyRow]:
+            rows: list[AnyRow] = sent.result()
+            self.spend.settle(allowance or 0, getattr(rows[-1], "tokens", 0))
+            return rows
+
+        return detach(settled)
 
     def _has_room(self, running: int) -> bool:
         """Near the spend limit, one piece runs at a time, so that the limit cuts off one at most."""
         if running and self.spend.limit is not None:
             needed = 2 * (running + 1) * self._dearest
-            return running < self._limits.concurrency and 0 < needed <= self.spend.limit - self.spend.spent
+            return (
+                running < self._limits.concurrency
+                and 0 < needed <= self.spend.limit - self.spend.spent
+                and self.spend.left >= 2 * self._dearest
+            )
         return running < self._limits.concurrency
 
     def _store(self, job: Job, rows: list[AnyRow]) -> WorkRow:
@@ -136,6 +165,10 @@ class Lab:
             raise Stopped(
                 f"stopped after {self._outages} outages in a row; run again to resume. The last: {row.detail}"
             )
+
+
+def _perform_within(job: Job, allowance: int | None, timeout: float) -> list[AnyRow]:
+    return perform(job, Spend(allowance), timeout)
 
 
 def perform(job: Job, spend: Spend, timeout: float) -> list[AnyRow]:

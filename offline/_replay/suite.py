@@ -15,6 +15,8 @@ from pairctx.middleware import Compactor
 from .._errors import SuiteError
 
 MENDING = "Runs are stored, so once the suite is mended, use a new folder."
+LOADED: dict[int, tuple[object, str, str | None]] = {}
+"""Each suite that was loaded by name, with that name, for a worker to load it again."""
 
 
 class Episode(Protocol):
@@ -56,6 +58,7 @@ def load_suite(spec: str, agent_model: str | None = None) -> Suite:
     except Exception as error:
         raise SuiteError(f"cannot load the suite {spec!r}: {type(error).__name__}: {error}") from error
     _require(suite, f"the suite {spec!r}", "tasks", "episode")
+    LOADED[id(suite)] = suite, spec, agent_model
     return cast(Suite, suite)
 
 
