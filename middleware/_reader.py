@@ -14,35 +14,36 @@ from ._view import View
 _REMEMBERED_THREADS = 256
 
 
-@dataclass(frozen=True)
-class _Watch:
-    """Notices an edit in place to what a model reads: content and calls. Each comparison runs in C."""
-
+@dataclass
+class _Reading:
+    saved: Mapping[str, Any] | None
+    view: View
+    transcript: list[Any] = field(default_factory=list)
     messages: list[Any] = field(default_factory=list)
     contents: list[Any] = field(default_factory=list)
     nested: list[Any] = field(default_factory=list)
     """Lists of calls, and messages that are held as dicts."""
     copies: list[Any] = field(default_factory=list)
 
-    def also(self, added: Sequence[Any]) -> "_Watch":
-        messages = [item for item in added if hasattr(item, "content")]
-        nested = [item for item in added if isinstance(item, dict | list)]
+    def add(self, items: Sequence[Any]) -> "_Reading":
+        messages = [item for item in items if hasattr(item, "content")]
+        nested = [item for item in items if isinstance(item, dict | list)]
         nested += filter(None, (getattr(message, "__dict__", {}).get("tool_calls") for message in messages))
-        contents = [_copied(message.content) for message in messages]
-        return _Watch(
-            self.messages + messages, self.contents + contents, self.nested + nested, self.copies + _copied(nested)
+        self.transcript += items
+        self.messages += messages
+        self.contents += (_copied(message.content) for message in messages)
+        self.nested += nested
+        self.copies += _copied(nested)
+        return self
+
+    def begins(self, transcript: Sequence[Any]) -> bool:
+        """Whether it starts with the same messages, with no edit in place. Each comparison runs in C."""
+        return (
+            len(transcript) >= len(self.transcript)
+            and all(map(operator.is_, self.transcript, transcript))
+            and list(map(operator.attrgetter("content"), self.messages)) == self.contents
+            and self.nested == self.copies
         )
-
-    def is_unchanged(self) -> bool:
-        return list(map(operator.attrgetter("content"), self.messages)) == self.contents and self.nested == self.copies
-
-
-@dataclass(frozen=True)
-class _Reading:
-    transcript: list[Any]
-    watch: _Watch
-    saved: Mapping[str, Any] | None
-    view: View
 
 
 class Reader:
@@ -54,20 +55,19 @@ class Reader:
 
     def extend(self, scope: str, transcript: Sequence[Any], saved: Mapping[str, Any] | None) -> View | None:
         with self._lock:
-            last = self._readings.get(scope)
-        if not last or len(transcript) < len(last.transcript) or (saved or None) != last.saved:
-            return None
-        if not all(map(operator.is_, last.transcript, transcript)) or not last.watch.is_unchanged():
+            last = self._readings.pop(scope, None)  # so that a parallel step cannot see it change
+        if not last or (saved or None) != last.saved or not last.begins(transcript):
             return None
         added = transcript[len(last.transcript) :]
         view = last.view.extended(split_turns(added, len(last.transcript), last.view.turns[-1].anchor))
         if view:
-            self._keep(scope, _Reading(list(transcript), last.watch.also(added), last.saved, view))
+            last.view = view
+            self._keep(scope, last.add(added))
         return view
 
     def remember(self, scope: str, transcript: Sequence[Any], saved: Mapping[str, Any] | None, view: View) -> None:
         if transcript:
-            self._keep(scope, _Reading(list(transcript), _Watch().also(transcript), saved or None, view))
+            self._keep(scope, _Reading(saved or None, view).add(transcript))
 
     def _keep(self, scope: str, reading: _Reading) -> None:
         with self._lock:

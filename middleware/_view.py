@@ -134,12 +134,9 @@ class View:
         return [entry for entry in self.entries if entry.role == "system"]
 
     @cached_property
-    def transcript(self) -> list[Entry]:
-        return sorted(entries_of(self.turns), key=lambda entry: entry.position or 0)
-
-    @cached_property
     def digests(self) -> list[str]:
-        return [entry.digest for entry in self.transcript]
+        """In the transcript's order."""
+        return [entry.digest for entry in sorted(entries_of(self.turns), key=lambda entry: entry.position or 0)]
 
     def extended(self, turns: list[Turn]) -> "View | None":
         """This view with more turns, at a cost that does not depend on its length. None if anything needs mending."""
@@ -158,7 +155,6 @@ class View:
             entries=self.entries + shown,
             messages=self.messages + [entry.raw for entry in shown],
             system=self.system + [entry for entry in shown if entry.role == "system"],
-            transcript=self.transcript + added,
             digests=self.digests + [entry.digest for entry in added],
             tokens=self.tokens + self.layout.counter.entries(entry for entry in shown if entry.role != "system"),
             steps=self.steps + count_steps(added),

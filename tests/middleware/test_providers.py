@@ -111,3 +111,13 @@ def test_a_rate_limited_compressor_is_asked_once(provider):
     agent = Agent(summariser=provider.client("openai"))
     assert len(agent.send(*history())) == 3
     assert provider.refusals == ["slow down"] and "RateLimit" in agent.boundaries[0]["fallback"]
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_at_a_usual_budget_nine_tenths_of_the_summary_request_is_the_agents_last(provider, api):
+    provider.reply, model = lambda body: summary(), provider.client(api)
+    agent = Agent("wrap", 8_000, Summarize(model, scope="prefix"), model, [lookup], "Rules.")
+    agent.send(*history(70))
+    agent.send(HumanMessage(words(600)))
+    last, ours = (json.dumps([body["tools"], body.get("system"), body["messages"]]) for body in provider.bodies[:2])
+    assert is_summary_request(provider.bodies[1]) and last.startswith(ours[: len(ours) * 9 // 10])
