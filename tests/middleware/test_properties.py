@@ -1,13 +1,30 @@
 """Generated threads: any mix of turns, sizes, edits and failures."""
 
+from copy import deepcopy
 from itertools import count
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import END
 
-from support import ADAPTERS, THREAD, Agent, Model, assert_valid, call, size, summary, text, words
+from pairctx.middleware import Extract, Fifo, MaskResults
+from support import (
+    ADAPTERS,
+    THREAD,
+    Agent,
+    Model,
+    assert_valid,
+    call,
+    make_compactor,
+    plain_graph,
+    size,
+    summary,
+    text,
+    words,
+)
 
 SIZES = st.one_of(st.integers(0, 80), st.integers(0, 900))
 KINDS = st.sampled_from(["user", "tools", "tools", "parallel", "system", "stray", "dangling", "pinned"])
@@ -83,3 +100,29 @@ def test_the_view_is_valid_within_budget_and_append_only(adapter, budget, script
             assert text(view).startswith(text(spoken))
         previous = view
     assert all(event.get("stage", "compressor") == "compressor" for event in agent.events)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compressor", [Extract(), Fifo(), MaskResults()], ids=["extract", "fifo", "mask"])
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(script=st.lists(st.lists(st.tuples(KINDS, SIZES), min_size=1, max_size=2), min_size=3, max_size=12))
+def test_one_long_run_gives_the_views_that_a_fresh_compactor_would(compressor, script):
+    """Within a run the last view is extended. A new compactor has to read the whole transcript."""
+    numbers = count()
+    additions = [[m for kind, tokens in turns for m in messages_of(kind, tokens, next(numbers))] for turns in script]
+
+    def views(in_one_run):
+        seen, saver, waiting = [], InMemorySaver(), deepcopy(additions)
+
+        def agent(state):
+            seen.append(text(state["messages"]))
+            return {"messages": waiting.pop(0)}
+
+        builder = plain_graph(None, node=agent)
+        builder.add_conditional_edges("agent", lambda state: "agent" if in_one_run and waiting else END)
+        while waiting:
+            app = make_compactor(compressor, on_error="raise").wrap(builder.compile(saver))
+            app.invoke({"messages": [] if seen else ["The task."]}, THREAD)
+        return seen
+
+    assert views(in_one_run=True) == views(in_one_run=False)
