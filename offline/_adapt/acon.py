@@ -15,7 +15,7 @@ from .._thread import Selection
 from .grounds import SuiteGround
 from .optimiser import Parts, answers, ask_for_candidates, question, transcript
 from .pair import Adaptation, prompt_in, select
-from .rules import MOST_WORDS, Candidate, task_values
+from .rules import CANDIDATES, MOST_WORDS, Candidate, task_values
 
 _CONTRAST = """\
 An agent passed a task with its full history, and failed it when older turns were replaced by the summaries above. \
@@ -92,7 +92,10 @@ def _revise(
         return f"it is over {MOST_WORDS} words longer than the old one" if too_long else Candidate(prompt)
 
     parts = {"Analyses": "\n\n".join(analyses)}
-    asks = [f"The prompt:\n{start}\n\n{_REWRITE.format(goal=goal, freedom=freedom, attempt=n + 1)}" for n in range(5)]
+    asks = [
+        f"The prompt:\n{start}\n\n{_REWRITE.format(goal=goal, freedom=freedom, attempt=n + 1)}"
+        for n in range(CANDIDATES)
+    ]
     candidates, refused = ask_for_candidates(lab, model, parts, asks, read)
     result.refused += refused
     return [candidate for candidate in candidates if candidate.prompt.hash != start.hash]

@@ -13,7 +13,7 @@ from pairctx.triggers._signals import decide
 
 from .._replay.cases import Case
 from .._replay.suite import Suite, max_steps, opened, tasks_of
-from .._replay.verify import ROUNDS
+from .._replay.verify import ROUNDS, survivors
 from .grounds import SELECTION_TASKS, split_cases
 from .rules import CANDIDATES
 
@@ -38,7 +38,7 @@ class Estimate:
 def continuations_for(boundaries: int) -> int:
     total = 0
     for _ in range(ROUNDS if boundaries else 0):
-        total, boundaries = total + 2 * boundaries, max(1, round(boundaries / 2))
+        total, boundaries = total + 2 * boundaries, survivors(boundaries)
     return total
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -104,3 +104,9 @@ class Effect:
         return (
             round(fmean(value(pre.row.result, post.row.result) for pre, post in self.pairs), 9) if self.pairs else None
         )
+
+
+def equally_drawn(effects: Sequence[Effect]) -> list[Effect]:
+    """Each over only as many pairs as all of them have, since halving's later draws depend on the outcomes."""
+    fewest = min((len(effect.pairs) for effect in effects), default=0)
+    return [replace(effect, pairs=effect.pairs[:fewest]) for effect in effects]

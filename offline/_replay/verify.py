@@ -3,7 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -18,7 +18,7 @@ from .._errors import Stopped
 from .._log import BoundaryLog
 from .._thread import Selection
 from .cases import Arm, Case, cases_of
-from .effects import Effect
+from .effects import Effect, equally_drawn
 from .lab import Job, Lab, Limits, Progress, Work, work_in
 from .live import Live
 from .suite import Suite, tasks_of
@@ -41,9 +41,7 @@ class Replay:
     def figures(self) -> dict[str, Any]:
         scored = [effect for effect in self.effects if effect.pairs]
         rows = [effect.figures() | {"harmful": any(effect is h for h in self.harmful)} for effect in self.effects]
-        # Halving's later draws depend on the earlier ones, so means use only as many pairs as all boundaries have.
-        fewest = min((len(effect.pairs) for effect in scored), default=0)
-        firsts = [replace(effect, pairs=effect.pairs[:fewest]).figures() for effect in scored]
+        firsts = [effect.figures() for effect in equally_drawn(scored)]
         names = ["hazard", "burden"] if self.mode == "live" else ["turned_to_user", "cut_short_pre", "cut_short_post"]
         return {
             "mode": self.mode,
@@ -91,9 +89,14 @@ def halve(lab: Lab, replayer: Replayer, cases: Sequence[Case], seed: int) -> Rep
             (effects[case] for case in active if not effects[case].obstacle),
             key=lambda effect: (len(effect.pairs) < pairs, -(effect.score or 0), order[effect.case]),
         )
-        active = [effect.case for effect in ranked[: max(1, round(len(ranked) / 2))]]
+        active = [effect.case for effect in ranked[: survivors(len(ranked))]]
     harmful = [effect for effect in ranked if effect.is_harmful]
     return Replay(replayer.mode, agent_of(replayer), [effects[case] for case in cases], harmful)
+
+
+def survivors(active: int) -> int:
+    """How many boundaries go on to the next round. Python's rounding is the paper's."""
+    return max(1, round(active / 2))
 
 
 def draw(lab: Lab, phase: str, replayer: Replayer, cases: Sequence[Case], pairs: int) -> list[Effect]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pairctx.triggers._features import FEATURES
 
-from .._replay.effects import Effect
+from .._replay.effects import Effect, equally_drawn
 
 Array = NDArray[Any]
 _LABELS = {"burden": "dU3", "hazard": "hazard", "steps": "burden"}
@@ -27,9 +27,7 @@ class Corpus:
 
     @classmethod
     def of(cls, effects: Sequence[Effect], label: str) -> "Corpus":
-        """Halving's later draws depend on the outcomes, so only as many pairs are used as every boundary has."""
-        pairs = min(len(effect.pairs) for effect in effects)
-        singles = [[replace(effect, pairs=[pair]) for pair in effect.pairs[:pairs]] for effect in effects]
+        singles = [[replace(effect, pairs=[pair]) for pair in effect.pairs] for effect in equally_drawn(effects)]
         return cls(
             np.array([[effect.case.boundary.features[name] for name in FEATURES] for effect in effects], dtype=float),
             np.array([[one.figures()[_LABELS[label]] for one in row] for row in singles], dtype=float),

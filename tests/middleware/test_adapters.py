@@ -5,7 +5,6 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.messages import HumanMessage
-from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
@@ -23,20 +22,14 @@ from support import (
     build,
     call,
     history,
+    lookup,
     make_compactor,
     size,
     summary,
     text,
-    words,
 )
 
 every_adapter = pytest.mark.parametrize("adapter", ADAPTERS)
-
-
-@tool
-def lookup(page: int) -> str:
-    """Read a page."""
-    return f"ticket TCK-{7000 + page} {words(120)}"
 
 
 async def drain(chunks):

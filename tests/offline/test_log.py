@@ -18,7 +18,6 @@ from typing import Annotated, TypedDict
 import pytest
 import sqlalchemy as sa
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
-from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState
 
@@ -37,6 +36,7 @@ from support import (
     eventually,
     history,
     listed,
+    lookup,
     make_compactor,
     pairctx,
     plain_graph,
@@ -48,12 +48,6 @@ from support import (
     tool_turn,
     words,
 )
-
-
-@tool
-def lookup(page: int) -> str:
-    """Read a page."""
-    return f"ticket TCK-{7000 + page} {words(120)}"
 
 
 def connect(location):

@@ -11,6 +11,7 @@ from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -83,6 +84,12 @@ def count_tokens(messages):
 
 def words(tokens):
     return "and " * tokens
+
+
+@tool
+def lookup(page: int) -> str:
+    """Read a page."""
+    return f"ticket TCK-{7000 + page} {words(120)}"
 
 
 def call(name="lookup", id=None, **args):
