@@ -8,8 +8,9 @@ from ._frame import Frame
 from ._ledger import is_bare_figure, missing_from, rank, render
 from ._literals import Finder, Literal
 from ._plan import Plan
+from ._rewriting import frame_block
 from ._turns import entries_of
-from ._view import View, count_steps, frame_block
+from ._view import View, count_steps
 
 
 def settle(plan: Plan, summary: str, finder: Finder | None, frame: Frame, note: str) -> View:

@@ -16,7 +16,8 @@ from langgraph.types import Overwrite
 from ._content import text_of
 from ._entries import Entry, as_message, rewrite
 from ._graph import Reducer
-from ._view import View, is_bridge, without_block
+from ._rewriting import is_bridge, without_block
+from ._view import View
 
 
 def restore(write: Any, view: View, transcript: Sequence[Any], reducer: Reducer) -> Any:

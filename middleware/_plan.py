@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from ._content import largest
 from ._entries import Entry
+from ._rewriting import frame_block, is_bridge
 from ._trimmers import Trimmer
-from ._view import View, frame_block, is_bridge
+from ._view import View
 
 _LEAST_ROOM = 32  # below this, what must stay leaves no room for a summary
 _LEAST_SUMMARY = 256

@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage, SystemMessage, messages_from_di
 from pairctx.middleware._actions import actions_in, is_error
 from pairctx.middleware._content import text_of
 from pairctx.middleware._entries import as_message
-from pairctx.middleware._view import block_in
+from pairctx.middleware._rewriting import block_in
 
 from ._conversations import Conversation
 from ._rows import (
