@@ -13,14 +13,16 @@ from ._turns import entries_of
 from ._view import View, count_steps
 
 
-def settle(plan: Plan, summary: str, finder: Finder | None, frame: Frame, note: str) -> View:
+def find_in_folded(plan: Plan, finder: Finder) -> list[Literal]:
+    view = plan.view
+    return finder.find(plan.folded, step=view.steps - count_steps(entries_of(view.turns[view.cut :]) + plan.folded))
+
+
+def settle(plan: Plan, summary: str, finder: Finder | None, found: Sequence[Literal], frame: Frame, note: str) -> View:
     """The view after the boundary. With no finder, no literals are appended."""
     view, state = plan.view, plan.view.state
     literals = list(state.literals)
     if finder:
-        found = finder.find(
-            plan.folded, step=view.steps - count_steps(entries_of(view.turns[view.cut :]) + plan.folded)
-        )
         literals = rank([*literals, *found], view.steps, _parameters(view, frame))
         literals = finder.without_secrets(literals[: plan.literal_tokens // 4], plan.folded)
     block = state.block and _write_block(summary, literals if finder else [], plan, note)

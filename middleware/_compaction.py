@@ -5,13 +5,13 @@ from typing import Any
 
 from pairctx.triggers import Decision, Signals
 
-from ._block import settle
+from ._block import find_in_folded, settle
 from ._compressors import Extract, Span, prompt_of
 from ._content import text_of
 from ._entries import digest
 from ._frame import name_of
 from ._guard import Usage
-from ._literals import Finder
+from ._literals import Finder, Literal
 from ._plan import Plan, make_plan, plan_trimming
 from ._policy import Policy
 from ._prompt import fields_in
@@ -74,16 +74,16 @@ class Compaction:
             redact=self.finder.redact,
         )
 
-    def settled(self, plan: Plan, summary: str, fell_back: bool, note: str) -> View:
-        """The view after the boundary."""
+    def literals(self, plan: Plan) -> list[Literal]:
+        return find_in_folded(plan, self._guided_finder)
+
+    def settled(self, plan: Plan, summary: str, found: list[Literal] | None, fell_back: bool, note: str) -> View:
+        """The view after the boundary. `found` is the plan's literals, if a draft has them already."""
         compressor, before, after = self.policy.compressor, self.view.state, plan.view
         if not isinstance(compressor, Trimmer):
-            prompt = prompt_of(compressor)
-            finder = replace(
-                self.finder, fields=(*fields_in(self.request.focus or ""), *(prompt.fields if prompt else ()))
-            )
-            guarantee = fell_back or getattr(compressor, "literals", True)
-            after = settle(plan, summary, finder if guarantee else None, self.request.frame, note)
+            finder = self._guided_finder if fell_back or getattr(compressor, "literals", True) else None
+            found = self.literals(plan) if finder and found is None else found
+            after = settle(plan, summary, finder, found or [], self.request.frame, note)
         # The summary is left out of the id: after a restart it is another text, for the same boundary.
         cut = before.boundary, after.state.span, after.state.clips, after.state.masked, self.view.turns[-1].anchor
         id = digest(self.request.name, self.request.site.node, self.policy.hash, self._model, *cut)[:16]
@@ -108,6 +108,11 @@ class Compaction:
             seconds=seconds,
             usage=usage,
         )
+
+    @property
+    def _guided_finder(self) -> Finder:
+        prompt = prompt_of(self.policy.compressor)
+        return replace(self.finder, fields=(*fields_in(self.request.focus or ""), *(prompt.fields if prompt else ())))
 
     @property
     def _model(self) -> str | None:

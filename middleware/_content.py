@@ -105,8 +105,7 @@ def full_text(message: BaseMessage, *, reasoning: bool = False) -> str:
     return "\n".join(filter(None, [text_of(message.content, reasoning=reasoning), *calls]))
 
 
-def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 _OUR_TAGS = re.compile(

@@ -7,6 +7,7 @@ import asyncio
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -20,7 +21,7 @@ from ._agent_tools import COMPACT, RECALL
 from ._background import Background
 from ._compaction import Compaction
 from ._content import calls_of, to_json
-from ._effects import Effect, Effects, run
+from ._effects import Effect, Effects
 from ._errors import CompactionError, cause_of, reported_window
 from ._events import announce
 from ._frame import Frame, measure
@@ -32,7 +33,7 @@ from ._reader import Reader
 from ._recorder import BoundaryRecord
 from ._state import State
 from ._step import Request, Step
-from ._turns import split_turns
+from ._turns import Turn, split_turns
 from ._view import Layout, View
 
 _REMEMBERED_THREADS = 512
@@ -42,7 +43,7 @@ _REMEMBERED_STATES = 4
 class Engine:
     def __init__(self, layout: Layout, finder: Finder, timeout: float, raises: bool, background: bool) -> None:
         self.layout, self.finder, self.guard, self._raises = layout, finder, Guard(timeout), raises
-        self.background = Background() if background else None
+        self.background = Background(self.guard) if background else None
         self.tools: set[str] = set()
         """The names of those of our tools that the application has asked for."""
         # A failed step and a subgraph both lose their checkpointed state, and must not pay for it again.
@@ -57,7 +58,8 @@ class Engine:
         decision, shadows = self._decide(request, policy, signals), self._ask_shadows(request, policy, signals)
         compaction = Compaction(request, policy, view, signals, decision, self.finder)
         if not decision.compact or not view.has_turns:
-            self._draft_ahead(compaction)
+            if self.background:
+                self.background.start_if_due(compaction)
             return Step(view, changed, signals, decision, shadows)
         plan = compaction.plan()
         self._warn_if_crowded(request, plan, decision)
@@ -68,19 +70,19 @@ class Engine:
         return Step(after, True, signals, decision, shadows, boundary)
 
     def _read(self, request: Request) -> tuple[View, bool]:
-        view = self._reader.extend(request.scope, request.transcript, request.saved)
+        reading = self._reader.take(request.scope, request.transcript)
+        view, changed, saved = reading.view, False, request.saved or {}
         with self._lock:
             recent = self._recent.get(request.scope, ())
-        if view and not (recent and recent[0].boundaries > view.state.boundaries):
-            return view, False
-        view, changed = self._restore(request, recent)
-        if not changed:
-            self._reader.remember(request.scope, request.transcript, request.saved, view)
+        if not view or saved != reading.saved or (recent and recent[0].boundaries > view.state.boundaries):
+            view, changed = self._restore(request, view.turns if view else split_turns(request.transcript), recent)
+        reading.view, reading.saved = view, None if changed else saved
+        self._reader.keep(request.scope, reading)
         return view, changed
 
-    def _restore(self, request: Request, recent: tuple[State, ...]) -> tuple[View, bool]:
+    def _restore(self, request: Request, turns: Sequence[Turn], recent: tuple[State, ...]) -> tuple[View, bool]:
         """The view under the latest state that still describes the transcript, and whether it needs saving."""
-        saved = View(split_turns(request.transcript), self._load(request), self.layout)
+        saved = View(turns, self._load(request), self.layout)
         current = saved.is_current()
         for state in recent:
             view = replace(saved, state=state)
@@ -143,31 +145,16 @@ class Engine:
                     return replace(request, focus=str(call["args"].get("focus", "")))
         return request
 
-    def _draft_ahead(self, compaction: Compaction) -> None:
-        scope, policy, budget = compaction.request.scope, compaction.policy, compaction.decision.budget
-        background = self.background if compaction.needs_model and compaction.view.has_turns else None
-        if background and budget and background.wants(scope, compaction.view, policy, budget):
-            plan = compaction.plan()
-            if plan.worthwhile and not plan.crowded:
-                write = partial(self.guard.compress, policy.compressor, compaction.span(plan))
-                background.start(scope, plan.view, policy, lambda usage: run(write(usage)))
-
     def _compact(self, compaction: Compaction, plan: Plan) -> Effects[tuple[View, BoundaryRecord]]:
         request, policy = compaction.request, compaction.policy
         announce(logging.DEBUG, "pairctx.compaction.start", **compaction.event)
-        started, usage, summary, fallback = time.monotonic(), Usage(), compaction.view.state.summary, None
-        draft = self.background.take(request.scope, compaction.view, policy) if self.background else None
-        early = compaction.plan(draft.cut) if draft and not request.overflow and request.focus is None else None
+        started, usage = time.monotonic(), Usage()
+        summary, found, fallback = compaction.view.state.summary, None, None
         try:
-            # A draft is no use if so much has come since that the next boundary would be due at once.
-            if (
-                self.background
-                and draft
-                and early
-                and early.view.tokens + early.allowance // 2 <= early.budget * 9 // 10
-            ):
-                summary = yield Effect(draft.summary.result, lambda: asyncio.wrap_future(draft.summary))
-                plan, usage = early, draft.usage
+            if self.background and (ready := self.background.take(compaction)):
+                draft, drafted_plan = ready
+                summary, found = yield Effect(draft.written.result, lambda: asyncio.wrap_future(draft.written))
+                plan, usage = drafted_plan, draft.usage
                 self.background.adopted(draft)
             elif plan.folded and compaction.needs_model:
                 summary = yield from self.guard.compress(policy.compressor, compaction.span(plan), usage)
@@ -175,7 +162,7 @@ class Engine:
             self.failed("compressor", error, request.thread)
             fallback = cause_of(error)
         after = yield Effect(
-            partial(compaction.settled, plan, summary, fallback is not None, self._note(request.frame))
+            partial(compaction.settled, plan, summary, found, fallback is not None, self._note(request.frame))
         )
         seconds = time.monotonic() - started
         ending = {"tokens_after": after.tokens, "duration": round(seconds, 3), "fallback": fallback}

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
 from langchain_core.messages.tool import default_tool_parser
@@ -12,10 +11,10 @@ from pydantic import BaseModel
 from ._content import blocks, calls_of
 
 Role = Literal["system", "user", "assistant", "tool"]
+_as_json = json.JSONEncoder(default=str).encode
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     raw: Any
     """A message, or the dict, tuple or string that a graph with no `add_messages` may hold."""
     message: BaseMessage
@@ -81,4 +80,4 @@ def _role_of(message: BaseMessage) -> Role:
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.blake2b(json.dumps(parts, default=str).encode(), digest_size=12).hexdigest()
+    return hashlib.blake2b(_as_json(parts).encode(), digest_size=12).hexdigest()

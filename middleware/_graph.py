@@ -10,9 +10,10 @@ from uuid import uuid4
 
 from cachetools import LRUCache, cached
 from langchain_core.messages import HumanMessage, RemoveMessage
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.channels import BaseChannel, BinaryOperatorAggregate, UntrackedValue
+from langgraph.config import get_config
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import get_runtime
 
@@ -42,7 +43,7 @@ def state_channel() -> BaseChannel[Any, Any, Any]:
 
 
 def read_request(transcript: Sequence[Any], saved: Mapping[str, Any] | None, frame: Frame, key: str) -> Request:
-    config, info = ensure_config(), get_runtime().execution_info
+    config, info = get_config(), get_runtime().execution_info
     options = config["configurable"]
     thread, task = (None if options.get(name) is None else str(options[name]) for name in ("thread_id", "pairctx_task"))
     first = next((message for message in transcript if isinstance(message, HumanMessage)), None)
@@ -105,7 +106,7 @@ def running_channels() -> Mapping[str, Any]:
     that reaches into it. Widening that schema instead would change what routers, cache keys and
     error handlers are given.
     """
-    read = ensure_config()["configurable"].get("__pregel_read")
+    read = (var_child_runnable_config.get() or {}).get("configurable", {}).get("__pregel_read")
     return next((bound for bound in getattr(read, "args", ()) if isinstance(bound, Mapping)), {})
 
 

@@ -62,6 +62,8 @@ def _match(item: Any, unmatched: list[Entry], view: View, by_content: bool) -> E
     """Take the entry that the item is, or is a copy of, from the unmatched ones."""
     if isinstance(item, RemoveMessage):
         return None
+    if unmatched and unmatched[0].raw is item:  # the usual case, which must not cost a search for each message
+        return unmatched.pop(0)
     item_id = item.get("id") if isinstance(item, dict) else getattr(item, "id", None)
     found = [e for e in unmatched if e.raw is item or (item_id is not None and item_id == e.message.id)]
     if not found and _carries_block(item, view):
@@ -73,7 +75,7 @@ def _match(item: Any, unmatched: list[Entry], view: View, by_content: bool) -> E
                 e for e in unmatched if is_bridge(e) and e.message.text in copy.message.text
             ]
     if found:
-        unmatched.remove(found[0])
+        unmatched[:] = [entry for entry in unmatched if entry is not found[0]]
     return found[0] if found else None
 
 

@@ -29,6 +29,7 @@ _CANDIDATE = re.compile(
     |(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?)(?!,?\d)
     |(?P<name>(?<=`)[^\s`\d]{{2,80}}(?=`))
     |(?P<path>(?<![\w./@:-])[\w.-]{{1,80}}+(?:/[\w.-]{{1,80}})+\.[a-z]{{1,4}}\b(?::\d+)?
+        |[A-Z]:(?:\\+[\w.@+()-]{{1,80}}+(?:\ [\w.@+()-]{{1,80}}+){{0,3}}(?=\\)){{1,30}}\\+[\w.@+-]+(?::\d+)?(?![\w/\\])
         |(?:[A-Z]:\\|~/|\.{{0,2}}/)[\w.@+-]+(?:[/\\]+[\w.@+-]+)+(?::\d+)?)
     |(?P<word>[A-Za-z0-9_\#~/][A-Za-z0-9_@\#~./:+%-]*(?:==?(?![^\s"',;)]))?)""",
     re.VERBOSE,
@@ -208,7 +209,7 @@ def _classify(match: re.Match[str]) -> tuple[str, str]:
         value = value.rstrip(")].,")
     if match.lastgroup != "word":
         return match.lastgroup or "", value
-    if len(value) > _LONGEST:
+    if len(value) > _LONGEST or (value.isalpha() and value[1:].islower()):  # most words are plain
         return "", value
     kind = next((kind for kind, pattern in _WORD_KINDS if pattern.fullmatch(value)), "")
     is_key = kind == "name" and re.match(r"""["']?[:=]""", match.string[match.start() + len(value) : match.end() + 2])

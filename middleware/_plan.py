@@ -1,6 +1,7 @@
 """Where to cut, how much room that leaves, and whether it is worth doing."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 from ._content import largest
 from ._entries import Entry
@@ -84,6 +85,7 @@ def plan_trimming(before: View, trimmer: Trimmer, wanted: int | None, capacity: 
 def _cut(before: View, budget: int, starts: list[int]) -> View:
     """Cut at the first of `starts`, or a later one of them while that leaves half of the budget free."""
 
+    @cache
     def cut(more: int) -> View:
         after = before.cut_at(starts[more])
         return (

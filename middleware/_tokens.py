@@ -29,15 +29,13 @@ class Counter:
         self._custom = custom
         if not custom:
             text_counter()  # any wait for the vocabulary happens here, not in a step
-        # The counter is in the key because the vocabulary may arrive late.
         self._entry = cached(
-            LRUCache(20_000),
-            key=lambda entry: (entry.digest, custom or text_counter()),
-            lock=threading.Lock(),
-        )(self._count)
+            LRUCache(20_000), key=lambda entry, counter: (entry.digest, counter), lock=threading.Lock()
+        )(lambda entry, counter: self._count(entry))
 
     def entries(self, entries: Iterable[Entry]) -> int:
-        return sum(map(self._entry, entries))
+        counter = self._custom or text_counter()  # part of the key, because the vocabulary may arrive late
+        return sum(self._entry(entry, counter) for entry in entries)
 
     def text(self, text: str) -> int:
         if not text:
@@ -49,7 +47,7 @@ class Counter:
         if self._custom:
             return self._custom([message])
         framing = _PER_MESSAGE + _PER_CALL * len(calls_of(message)) + self.text(message.name or "")
-        media = sum(map(_media_tokens, media_in(message.content)))
+        media = 0 if isinstance(message.content, str) else sum(map(_media_tokens, media_in(message.content)))
         return framing + media + self.text(full_text(message, reasoning=True))
 
 

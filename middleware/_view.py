@@ -4,6 +4,7 @@ from collections import Counter as Counts
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -73,8 +74,8 @@ class View:
 
     def standing(self, cut: int) -> tuple[str, ...]:
         """The anchors of the turns before the cut that are never summarised."""
-        spoken = [turn for turn in self.turns if any(map(_has_users_words, turn.entries))]
-        ends = {turn.anchor for turn in self._user_turns[:1] + spoken[-1:]}
+        spoken = (turn for turn in reversed(self.turns) if any(map(_has_users_words, turn.entries)))
+        ends = {turn.anchor for turn in (*self._user_turns[:1], *islice(spoken, 1))}
         return tuple(
             turn.anchor
             for turn in self.turns[:cut]
@@ -153,10 +154,26 @@ class View:
             entries=self.entries + shown,
             messages=self.messages + [entry.raw for entry in shown],
             system=self.system + [entry for entry in shown if entry.role == "system"],
-            digests=self.digests + [entry.digest for entry in added],
             tokens=self.tokens + self.layout.counter.entries(entry for entry in shown if entry.role != "system"),
             steps=self.steps + count_steps(added),
         )
+        if "digests" in vars(self):  # only a recorder asks for them
+            vars(view)["digests"] = self.digests + [entry.digest for entry in added]
+        return view
+
+    def over(self, transcript: Sequence[Any], instead_of: Sequence[Any]) -> "View":
+        """This view of an equal transcript, made of that one's own objects."""
+
+        def moved(entry: Entry) -> Entry:
+            raw, message, role, digest, at = entry
+            if at is None or raw is not instead_of[at]:
+                return entry
+            return Entry(transcript[at], transcript[at] if message is raw else message, role, digest, at)
+
+        turns = [Turn(turn.role, list(map(moved, turn.entries)), turn.unanswered, turn.anchor) for turn in self.turns]
+        view = replace(self, turns=turns)
+        unchanged = {k: v for k, v in vars(self).items() if k in ("cut", "newest", "digests", "tokens", "steps")}
+        vars(view).update(unchanged, entries=list(map(moved, self.entries)), task=self.task and moved(self.task))
         return view
 
     @cached_property
@@ -221,7 +238,7 @@ class View:
         if isinstance(like, str | tuple | list) and fields["role"] != "tool":
             all_text = all(isinstance(turn.entries[0].raw, str) for turn in self.turns)
             raw = fields["content"] if all_text else (fields["role"], fields["content"])
-            return replace(Entry.read(fields), raw=raw)
+            return Entry.read(fields)._replace(raw=raw)
         return Entry.read(fields)
 
     def _shown(self, entry: Entry) -> Entry:

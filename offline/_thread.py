@@ -30,7 +30,7 @@ from ._rows import (
     timestamp,
 )
 
-_HORIZON = 5
+HORIZON = 5
 R = TypeVar("R", bound=Row)
 
 
@@ -61,7 +61,7 @@ class Boundary(Resumption):
         """Of the first five tool calls afterwards: how many there were, failed, and had been made before."""
         seen = {action.key for action in actions_in(map(as_message, self.transcript))}
         counts = {"calls_after": 0, "errors_after": 0, "repeats_after": 0}
-        for action in actions_in(map(as_message, self.afterwards))[:_HORIZON]:
+        for action in actions_in(map(as_message, self.afterwards))[:HORIZON]:
             counts["calls_after"] += 1
             counts["errors_after"] += bool(action.result and is_error(action.result))
             counts["repeats_after"] += action.key in seen

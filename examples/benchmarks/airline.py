@@ -12,16 +12,14 @@ from functools import cache, partial
 import tiktoken
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
+from scripted import Scripted
 
-from pairctx.middleware import Compactor, Prompt
+from pairctx.middleware import Compactor
 from pairctx.offline import needed_ids, read_conversations
 from pairctx.triggers import TokenBudget
 
-NO_DETAIL = "\n".join(f"{'#' * level} {title}\nNothing to note." for level, title in Prompt.default().structure)
 ROWS = [
     "Invalid requests",
     "Over budget, with room",
@@ -33,19 +31,6 @@ ROWS = [
     "Summary calls",
     "Model calls",
 ]
-
-
-class Scripted(BaseChatModel):
-    reply: AIMessage
-    requests: list = []  # noqa: RUF012 (pydantic copies it)
-
-    @property
-    def _llm_type(self):
-        return "scripted"
-
-    def _generate(self, messages, stop=None, run_manager=None, **kwargs):
-        self.requests.append(messages)
-        return ChatResult(generations=[ChatGeneration(message=self.reply.model_copy())])
 
 
 def text(message):
@@ -109,7 +94,7 @@ def measure(make_agent, conversations, budget):
     figures, thread = Counter(), {"configurable": {"thread_id": "replay"}}
     for conversation in conversations:
         system, *messages = conversation.messages
-        model, summariser = Scripted(reply=AIMessage("")), Scripted(reply=AIMessage(NO_DETAIL))
+        model, summariser = Scripted(reply=AIMessage("")), Scripted()
         app, sent = make_agent(model, summariser, budget, system), 0
         for at, message in enumerate(messages):
             if message.type == "ai":

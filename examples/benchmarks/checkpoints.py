@@ -8,11 +8,12 @@ from statistics import median
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
+from scripted import TEXT
 
 from pairctx.middleware import Compactor, Extract
 from pairctx.triggers import TokenBudget
 
-STEPS, TEXT = 1_000, "The parcel was left with a neighbour on a wet day. " * 4
+STEPS = 1_000
 
 
 def measure(transcript, path):

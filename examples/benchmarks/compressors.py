@@ -4,14 +4,13 @@ import sys
 import time
 from importlib.util import find_spec
 
-from airline import NO_DETAIL, Scripted
-from langchain_core.messages import AIMessage
+from scripted import Scripted
 
 from pairctx.middleware import Compactor, Extract, Fifo, LLMLingua2, MaskResults, Summarize
 from pairctx.offline import read_conversations, simulate
 from pairctx.triggers import TokenBudget
 
-conversations, scripted = read_conversations(sys.argv[1]), Scripted(reply=AIMessage(NO_DETAIL))
+conversations, scripted = read_conversations(sys.argv[1]), Scripted()
 compressors = {
     "`Summarize`, scripted": Summarize(scripted),
     "`Summarize`, scripted, `literals=False`": Summarize(scripted, literals=False),

@@ -4,11 +4,10 @@ import resource
 
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
+from scripted import TEXT
 
 from pairctx.middleware import Compactor, Extract
 from pairctx.triggers import TokenBudget
-
-TEXT = "The parcel was left with a neighbour on a wet day. " * 4
 
 builder = StateGraph(MessagesState).add_node("agent", lambda state: {"messages": [AIMessage("ok")]})
 app = Compactor(Extract(), trigger=TokenBudget(300)).wrap(builder.add_edge(START, "agent").compile())

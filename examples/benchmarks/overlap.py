@@ -3,36 +3,57 @@
 import tempfile
 import time
 
-from airline import Scripted
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from scripted import TEXT, Scripted, call, lookup
 
 from pairctx.middleware import Compactor, Extract
-from pairctx.offline import BoundaryLog, Conversation, Limits, replay, simulate
+from pairctx.offline import BoundaryLog, Limits, replay
 
-SECONDS, CONCURRENCY = 0.2, 32
-CALL = AIMessage("", tool_calls=[{"name": "look", "args": {}, "id": "call"}])
-
-
-class Slow(Scripted):
-    def bind_tools(self, tools):
-        return self
-
-    def _generate(self, *args, **kwargs):
-        time.sleep(SECONDS)
-        return super()._generate(*args, **kwargs)
+SECONDS, CONCURRENCY, TASKS = 0.2, 32, 64
 
 
-chat = [
-    HumanMessage("Go."),
-    CALL,
-    ToolMessage("A view. " * 99, tool_call_id="call"),
-    HumanMessage("On."),
-    AIMessage("ok"),
-]
-with BoundaryLog(f"{tempfile.mkdtemp()}/log.db") as log:
-    conversations = [Conversation(str(n), chat, [{"name": "look"}]) for n in range(64)]
-    simulate(conversations, Compactor(Extract(), trigger=lambda signals: True, recorder=log))
-    model, started = Slow(reply=CALL), time.perf_counter()
-    replay(log, agent_model=model, pairs=3, limits=Limits(concurrency=CONCURRENCY))
-    ideal = len(model.requests) * SECONDS / CONCURRENCY
-    print(f"{len(model.requests)} calls on tape: {ideal / (time.perf_counter() - started):.0%} of the ideal speed-up")
+class Reader(Scripted):
+    """Reads pages 1 to 5, and stops."""
+
+    def _generate(self, messages, **kwargs):
+        result = super()._generate(messages)
+        page = max(c["args"]["page"] for message in messages for c in getattr(message, "tool_calls", []))
+        result.generations[0].message = call(page + 1) if page < 5 else AIMessage("Done.")
+        return result
+
+
+class Reading:
+    """A suite, and each of its episodes."""
+
+    tools = (lookup,)
+
+    def __init__(self, model):
+        self.model = model
+        self.input = {"messages": [HumanMessage("Go."), call(0), ToolMessage(TEXT, tool_call_id="call0")]}
+
+    def tasks(self, split):
+        return list(map(str, range(TASKS)))
+
+    def episode(self, task):
+        return Reading(self.model)
+
+    def graph(self, compactor):
+        return create_agent(self.model, self.tools, middleware=[compactor.middleware()])
+
+    def reward(self, state):
+        return 1
+
+
+for mode in ("tape", "live"):
+    with tempfile.TemporaryDirectory() as folder, BoundaryLog(f"{folder}/log.db") as log:
+        compactor, suite = Compactor(Extract(), trigger=lambda s: s.steps == 2, recorder=log), Reading(Reader())
+        for task in suite.tasks("train"):
+            episode = suite.episode(task)
+            episode.graph(compactor).invoke(episode.input, {"configurable": {"thread_id": task, "pairctx_task": task}})
+        log.flush()
+        model, started = Reader(seconds=SECONDS), time.perf_counter()
+        agent = {"agent_model": model} if mode == "tape" else {"suite": Reading(model)}
+        replay(log, **agent, pairs=3, limits=Limits(concurrency=CONCURRENCY))
+        share = len(model.requests) * SECONDS / CONCURRENCY / (time.perf_counter() - started)
+        print(f"{mode}: {len(model.requests):,} calls at {share:.0%} of the ideal speed-up")

@@ -1,53 +1,48 @@
-"""What compaction costs a running agent, beside LangChain's summariser. All models are scripted."""
+"""What a step costs at 1,000 messages, beside LangChain's summariser. All models are scripted."""
 
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from itertools import count
 
-from airline import NO_DETAIL, Scripted
+import tiktoken
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, ModelResponse, SummarizationMiddleware
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import END, START, MessagesState, StateGraph
+from scripted import TEXT, Scripted, call, lookup
 
 from pairctx.middleware import Compactor
 from pairctx.offline import BoundaryLog
 from pairctx.triggers import TokenBudget
 
-RESULT = "The parcel was left with a neighbour on a wet day. " * 4
+ROUNDS, STEPS, NEVER = 5, 20, 10**9
+numbers = count()
 
 
-@tool
-def lookup(page: int) -> str:
-    """Read a page."""
-    return RESULT
+def tool_turn():
+    caller = call(next(numbers))
+    return [caller, ToolMessage(TEXT, tool_call_id=caller.tool_calls[0]["id"])]
 
 
-def call(n):
-    return AIMessage("", tool_calls=[{"name": "lookup", "args": {"page": n}, "id": f"call{n}"}])
-
-
-def summariser(seconds=0):
-    class Slow(Scripted):
-        def _generate(self, *args, **kwargs):
-            time.sleep(seconds)
-            return super()._generate(*args, **kwargs)
-
-    return Slow(reply=AIMessage(NO_DETAIL))
+def history(messages):
+    return {"messages": [HumanMessage("Go."), *(message for _ in range(messages // 2) for message in tool_turn())]}
 
 
 class Timed(AgentMiddleware):
     """Stands in for the model, and times another middleware's own work at each step of a real run."""
 
-    def __init__(self, inner, steps, model_seconds=0):
-        self.inner, self.steps, self.model_seconds, self.times = inner, steps, model_seconds, []
+    def __init__(self, inner, reply, model_seconds=0):
+        self.inner, self.reply, self.model_seconds, self.times = inner, reply, model_seconds, []
         self.state_schema = inner.state_schema
 
     def wrap_model_call(self, request, handler):
-        step = len(self.times)
-        response = ModelResponse([call(100_000 + step) if step < self.steps else AIMessage("Done.")])
+        response = ModelResponse([self.reply(len(self.times))])
         started = time.perf_counter()
         if isinstance(self.inner, SummarizationMiddleware):
             self.inner.before_model(request.state, request.runtime)
@@ -58,17 +53,74 @@ class Timed(AgentMiddleware):
         return response
 
 
-def run(timed, messages=0):
-    history = [m for n in range(messages // 2) for m in (call(n), ToolMessage(RESULT, tool_call_id=f"call{n}"))]
-    create_agent(summariser(), [lookup], middleware=[timed]).invoke({"messages": [HumanMessage("Go."), *history]})
+def calling(steps):
+    return lambda step: call(next(numbers)) if step < steps else AIMessage("Done.")
+
+
+def in_one_run(middleware, messages=1_000, log=None):
+    def reply(step):
+        if log and step == 1:
+            log.flush()  # a thread that had grown step by step would have these messages in the log by now
+        return calling(STEPS)(step)
+
+    timed = Timed(middleware, reply)
+    create_agent(Scripted(), [lookup], middleware=[timed]).invoke(history(messages))
+    return timed.times[1:]
+
+
+def from_a_checkpoint(middleware):
+    """Each call loads the transcript again, as new objects."""
+    timed, config = Timed(middleware, calling(0)), {"configurable": {"thread_id": next(numbers)}}
+    agent = create_agent(Scripted(), middleware=[timed], checkpointer=InMemorySaver())
+    for input in [history(1_000), *({"messages": [TEXT]} for _ in range(5))]:
+        agent.invoke(input, config)
+    return timed.times[1:]
+
+
+def first_sight(middleware):
+    timed = Timed(middleware, calling(0))
+    create_agent(Scripted(), middleware=[timed]).invoke(history(1_000))
     return timed.times
 
 
-def ours(budget=10**9, model=None, **options):
-    return Compactor(model or summariser(), trigger=TokenBudget(budget), **options).middleware()
+class NodeTimes(BaseCallbackHandler):
+    def __init__(self):
+        self.started, self.times = {}, []
+
+    def on_chain_start(self, serialized, inputs, *, run_id, name=None, **kwargs):
+        if name == "agent":
+            self.started[run_id] = time.perf_counter()
+
+    def on_chain_end(self, outputs, *, run_id, **kwargs):
+        if run_id in self.started:
+            self.times.append(time.perf_counter() - self.started.pop(run_id))
 
 
-def import_seconds():
+def under_wrap(compactor):
+    """The node's time, less its time unwrapped."""
+    builder = StateGraph(MessagesState).add_node("agent", lambda state: {"messages": tool_turn()})
+    builder.add_edge(START, "agent").add_node("wait", lambda state: None).add_edge("agent", "wait")
+    builder.add_conditional_edges("wait", lambda state: "agent" if len(state["messages"]) < 1_000 + 2 * STEPS else END)
+    plain, wrapped = NodeTimes(), NodeTimes()
+    builder.compile().invoke(history(1_000), {"callbacks": [plain]})
+    compactor.wrap(builder.compile()).invoke(history(1_000), {"callbacks": [wrapped]})
+    return [seconds - statistics.median(plain.times) for seconds in wrapped.times[1:]]
+
+
+def ours(budget=NEVER, **options):
+    return Compactor(Scripted(), trigger=TokenBudget(budget), on_error="raise", **options)
+
+
+def theirs(**options):
+    return SummarizationMiddleware(Scripted(), trigger=("tokens", NEVER), **options)
+
+
+def exact_count(messages):
+    encode = tiktoken.get_encoding("o200k_base").encode_ordinary
+    return sum(len(encode(f"{message.text}{getattr(message, 'tool_calls', '')}")) for message in messages)
+
+
+def import_share():
     code = (
         "import time; a = time.process_time(); import langgraph.graph; b = time.process_time(); "
         "import pairctx.middleware; print((time.process_time() - b) / (b - a))"
@@ -76,19 +128,31 @@ def import_seconds():
     return statistics.median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
 
 
-with BoundaryLog(f"{tempfile.mkdtemp()}/log.db") as log:
+def main(log):
     cases = {
-        "LangChain's estimate": (SummarizationMiddleware(summariser(), trigger=("tokens", 10**9)), 1_000),
-        "pairctx": (ours(), 1_000),
-        "pairctx, after a boundary": (ours(20_000), 1_000),
-        "pairctx, with a recorder": (ours(recorder=log), 1_000),
-        "pairctx, ten times the messages": (ours(), 10_000),
+        "LangChain, with its estimate": lambda: in_one_run(theirs()),
+        "LangChain, with tiktoken": lambda: in_one_run(theirs(token_counter=exact_count)),
+        "middleware": lambda: in_one_run(ours().middleware()),
+        "  after a boundary": lambda: in_one_run(ours(20_000).middleware()),
+        "  with a recorder": lambda: in_one_run(ours(recorder=log).middleware(), log=log),
+        "  at 10,000 messages": lambda: in_one_run(ours().middleware(), 10_000),
+        "wrap": lambda: under_wrap(ours()),
+        "  after a boundary ": lambda: under_wrap(ours(20_000)),
+        "a call's first step, from a checkpoint": lambda: from_a_checkpoint(ours().middleware()),
+        "a transcript new to the process": lambda: first_sight(ours().middleware()),
     }
-    for name, (middleware, messages) in cases.items():
-        first, *later = run(Timed(middleware, 40), messages)
-        print(f"{name:34} {statistics.median(later) * 1_000:6.2f} ms a step; the first took {first * 1_000:.0f} ms")
+    times = defaultdict(list)
+    for _ in range(ROUNDS):  # in turns, so that a busy moment falls on all of them
+        for name, case in cases.items():
+            times[name] += case()
+            log.flush()
+    peer = statistics.median(times["LangChain, with its estimate"])
+    for name, seconds in times.items():
+        median = statistics.median(seconds)
+        print(f"{name:40} {median * 1_000:6.2f} ms, {median / peer:5.2f} of the first")
+    print(f"importing pairctx.middleware adds {import_share():.0%} to importing LangGraph")
 
-for background in (False, True):
-    waited = sum(run(Timed(ours(2_000, summariser(0.3), background=background), 150, model_seconds=0.1)))
-    print(f"background={background}: the agent waited {waited:.2f} s in 150 steps of 0.1 s, with summaries of 0.3 s")
-print(f"importing pairctx.middleware adds {import_seconds():.0%} to importing LangGraph")
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, BoundaryLog(f"{folder}/log.db") as log:
+        main(log)

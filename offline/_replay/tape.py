@@ -14,11 +14,11 @@ from pairctx.middleware._frame import name_of
 from pairctx.middleware._literals import kind_of_field, mentions
 
 from .._encoding import Encoder
+from .._thread import HORIZON
 from .cases import Arm, Case
 from .lab import Diverged
 from .meter import Meter
 
-HORIZON = 5
 _ARITHMETIC = re.compile(r"[\d.()\s-]+(?:[+*/%][\d.()\s-]+)+")
 
 

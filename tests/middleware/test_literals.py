@@ -42,6 +42,7 @@ def block_after(*results, compressor=None, **options):
             ["File: /srv/app/jobs.py", "run_batch", "KeyError"],
         ),
         (r"wrote src/lib/mod.rs:12 and C:\Users\ann\out.txt", ["src/lib/mod.rs:12", r"C:\Users\ann\out.txt"]),
+        (r"saved C:\Program Files (x86)\Acme Co\run.log and quit", [r"saved: C:\Program Files (x86)\Acme Co\run.log"]),
         (
             "12:00:01 WARN pod=web-7d9f peer=10.2.3.4:8443 commit 9fceb02",
             ["pod: web-7d9f", "10.2.3.4:8443", "commit: 9fceb02"],

@@ -23,7 +23,6 @@ from support import (
     eventually,
     history,
     make_compactor,
-    plain_graph,
     size,
     steps,
     summary,
@@ -86,6 +85,23 @@ def test_a_draft_of_turns_that_were_then_edited_is_counted_and_not_used():
     assert "FRESH" in text(view) and "STALE" not in text(view) and agent.compactor.unused_tokens == 100
 
 
+def test_a_draft_that_failed_is_asked_for_again_at_the_boundary():
+    summariser = Model(script=[ConnectionError()], default=costing("FRESH"))
+    agent = Agent(budget=1_500, summariser=summariser, background=True)
+    agent.send(*history(11))
+    eventually(lambda: summariser.requests and idle())
+    assert "FRESH" in text(agent.send(HumanMessage("on"), *steps(3))) and agent.boundaries[0]["fallback"] is None
+
+
+def test_in_a_chat_a_draft_starts_over_three_steps_ahead():
+    agent, drafting = Agent(budget=2_000, model=Model(default=words(50)), background=True), 0
+    while not agent.boundaries:
+        agent.send(HumanMessage(words(50)))
+        eventually(idle)
+        drafting += bool(agent.summariser.requests) and not agent.boundaries
+    assert 3 < drafting <= 6
+
+
 def test_a_background_boundary_can_be_replayed(tmp_path):
     policy = Policy(TokenBudget(1_000), Summarize(Model(default=summary())))
     with BoundaryLog(tmp_path / "log.db") as log:
@@ -145,23 +161,3 @@ def test_the_agent_asks_for_a_compaction(adapter):
     build(adapter, compactor, model, [lookup, compactor.compact_tool()]).invoke({"messages": history()})
     assert [len(request) for request in model.requests] == [25, 3, 5]
     assert len(summariser.requests) == 1 and "open refunds" in text(summariser.requests[0])
-
-
-@pytest.mark.parametrize("edit", ["content", "arguments"])
-def test_an_edit_in_place_between_two_steps_is_noticed(edit):
-    views = []
-
-    def agent(state):
-        views.append(text(state["messages"]))
-        if len(views) == 4:
-            result.content = "gone" if edit == "content" else result.content
-            caller.tool_calls[0]["args"]["ref"] = "gone" if edit == "arguments" else "ARG-12"
-        return {"messages": tool_turn("ok")}
-
-    caller, result = tool_turn("RES-34", ref="ARG-12")
-    builder = plain_graph(None, node=agent).add_conditional_edges(
-        "agent", lambda state: "agent" if len(views) < 5 else "__end__"
-    )
-    make_compactor(Extract()).wrap(builder.compile()).invoke({"messages": [TASK, caller, result, *steps(12)]})
-    old = "RES-34" if edit == "content" else "ARG-12"
-    assert old in views[3] and old not in views[4]

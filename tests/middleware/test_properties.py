@@ -107,11 +107,11 @@ def test_the_view_is_valid_within_budget_and_append_only(adapter, budget, script
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(script=st.lists(st.lists(st.tuples(KINDS, SIZES), min_size=1, max_size=2), min_size=3, max_size=12))
 def test_one_long_run_gives_the_views_that_a_fresh_compactor_would(compressor, script):
-    """Within a run the last view is extended. A new compactor has to read the whole transcript."""
+    """The last view is extended, within a run and between calls. A new compactor reads the whole transcript."""
     numbers = count()
     additions = [[m for kind, tokens in turns for m in messages_of(kind, tokens, next(numbers))] for turns in script]
 
-    def views(in_one_run):
+    def views(in_one_run=False, fresh=False):
         seen, saver, waiting = [], InMemorySaver(), deepcopy(additions)
 
         def agent(state):
@@ -120,9 +120,11 @@ def test_one_long_run_gives_the_views_that_a_fresh_compactor_would(compressor, s
 
         builder = plain_graph(None, node=agent)
         builder.add_conditional_edges("agent", lambda state: "agent" if in_one_run and waiting else END)
+        app = None
         while waiting:
-            app = make_compactor(compressor, on_error="raise").wrap(builder.compile(saver))
+            if fresh or not app:
+                app = make_compactor(compressor, on_error="raise").wrap(builder.compile(saver))
             app.invoke({"messages": [] if seen else ["The task."]}, THREAD)
         return seen
 
-    assert views(in_one_run=True) == views(in_one_run=False)
+    assert views(in_one_run=True) == views() == views(fresh=True)

@@ -1,0 +1,54 @@
+"""A step builds on what the step before read, and must still notice every edit."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+from langchain_core.messages import HumanMessage
+
+from pairctx.middleware import Extract
+from support import TASK, THREAD, Agent, history, make_compactor, plain_graph, steps, text, tool_turn
+
+EDITS = {
+    "content": (lambda caller, result: setattr(result, "content", "gone"), "RES-34"),
+    "arguments": (lambda caller, result: caller.tool_calls[0]["args"].update(ref="gone"), "ARG-12"),
+    "calls": (lambda caller, result: setattr(caller, "tool_calls", [{**caller.tool_calls[0], "args": {}}]), "ARG-12"),
+}
+
+
+def watched():
+    """A wrapped graph with no checkpointer, and the views that its node is given."""
+    views = []
+    app = plain_graph(None, node=lambda state: views.append(state["messages"])).compile()
+    return make_compactor(Extract(), on_error="raise").wrap(app), views
+
+
+@pytest.mark.parametrize("copied", [False, True])
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_in_place_is_noticed(edit, copied):
+    (app, views), (change, old), turn = watched(), EDITS[edit], tool_turn("RES-34", ref="ARG-12")
+    messages = [HumanMessage(TASK), *turn, *steps(12)]
+    for _ in range(3):
+        app.invoke({"messages": messages})
+    change(*turn)
+    app.invoke({"messages": deepcopy(messages) if copied else messages})
+    assert old in text(views[-2]) and old not in text(views[-1])
+
+
+def test_a_folded_message_that_is_then_pinned_comes_back():
+    agent = Agent()
+    agent.send(*history())
+    messages = agent.app.invoke({"messages": ["on"]}, THREAD)["messages"]
+    assert "<step 0>" not in text(agent.model.requests[-1])
+    messages[2].additional_kwargs["pinned"] = True
+    agent.app.update_state(THREAD, {"messages": [messages[2]]})
+    assert "<step 0>" in text(agent.send(HumanMessage("again")))
+
+
+@pytest.mark.parametrize("artifact", [{"rows": [1, 2]}, np.arange(3)])
+def test_the_node_is_given_this_calls_own_messages(artifact):
+    (app, views), messages = watched(), history(2)
+    messages[2].artifact = artifact
+    app.invoke({"messages": messages})
+    app.invoke({"messages": (copies := deepcopy(messages))})
+    assert list(map(id, views[1])) == list(map(id, copies))
