@@ -42,6 +42,7 @@ class Store:
             self._engine = sa.create_engine(self.url, connect_args=options, pool_pre_ping=True, hide_parameters=True)
         except ImportError:
             raise LogError("PostgreSQL needs the 'postgres' extra of pairctx") from None
+        self._upsert = _upsert(sqlite if self.is_sqlite else postgresql)
         if self.is_sqlite:
             sa.event.listen(self._engine, "connect", _configure_sqlite)
 
@@ -70,15 +71,9 @@ class Store:
         self._engine.dispose(close=not forked)
 
     def write(self, connection: sa.Connection, rows: Iterable[AnyRow]) -> None:
-        insert = (sqlite if self.is_sqlite else postgresql).insert(_rows)
-        newer = _rows.c.kind.in_([sa.literal_column(f"'{kind}'") for kind in _REVISED]) & (
-            insert.excluded.time > _rows.c.time
-        )
-        revised = {"time": insert.excluded.time, "fields": insert.excluded.fields}
-        upsert = insert.on_conflict_do_update(index_elements=_KEY, set_=revised, where=newer)
         remaining = iter(rows)
         while batch := {(row.thread, row.kind, row.id): row for row in islice(remaining, 500)}:
-            connection.execute(upsert, [_columns(batch[key]) for key in sorted(batch)])
+            connection.execute(self._upsert, [_columns(batch[key]) for key in sorted(batch)])
 
     def content_ids(self, connection: sa.Connection, thread: str) -> set[str]:
         return set(
@@ -182,6 +177,13 @@ def database_url(location: str | PathLike[str]) -> sa.URL:
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise ValueError("a log is the path of a SQLite file, or a postgresql:// URL")
     return url.set(drivername="sqlite", database=str(Path(str(url.database)).expanduser().absolute()))
+
+
+def _upsert(dialect: Any) -> Any:
+    insert, revisable = dialect.insert(_rows), _rows.c.kind.in_([sa.literal_column(f"'{kind}'") for kind in _REVISED])
+    revised = {"time": insert.excluded.time, "fields": insert.excluded.fields}
+    newer = insert.excluded.time > _rows.c.time
+    return insert.on_conflict_do_update(index_elements=_KEY, set_=revised, where=revisable & newer)
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

@@ -2,6 +2,8 @@
 
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -10,7 +12,7 @@ from scripted import TEXT, Scripted, call, lookup
 from pairctx.middleware import Compactor, Extract
 from pairctx.offline import BoundaryLog, Limits, replay
 
-SECONDS, CONCURRENCY, TASKS = 0.2, 32, 64
+SECONDS, CONCURRENCY, TASKS, PAIRS = 0.2, 32, 64, 3
 
 
 class Reader(Scripted):
@@ -45,6 +47,15 @@ class Reading:
         return 1
 
 
+@contextmanager
+def timed(name):
+    model, started, processor = Reader(seconds=SECONDS), time.perf_counter(), time.process_time()
+    yield model
+    calls, seconds, busy = len(model.requests), time.perf_counter() - started, time.process_time() - processor
+    share = calls * SECONDS / CONCURRENCY / seconds
+    print(f"{name}: {calls:,} calls at {share:.0%} of the ideal speed-up, with {busy / seconds:.0%} of a core busy")
+
+
 for mode in ("tape", "live"):
     with tempfile.TemporaryDirectory() as folder, BoundaryLog(f"{folder}/log.db") as log:
         compactor, suite = Compactor(Extract(), trigger=lambda s: s.steps == 2, recorder=log), Reading(Reader())
@@ -52,8 +63,10 @@ for mode in ("tape", "live"):
             episode = suite.episode(task)
             episode.graph(compactor).invoke(episode.input, {"configurable": {"thread_id": task, "pairctx_task": task}})
         log.flush()
-        model, started = Reader(seconds=SECONDS), time.perf_counter()
-        agent = {"agent_model": model} if mode == "tape" else {"suite": Reading(model)}
-        replay(log, **agent, pairs=3, limits=Limits(concurrency=CONCURRENCY))
-        share = len(model.requests) * SECONDS / CONCURRENCY / (time.perf_counter() - started)
-        print(f"{mode}: {len(model.requests):,} calls at {share:.0%} of the ideal speed-up")
+        with timed(mode) as model:
+            agent = {"agent_model": model} if mode == "tape" else {"suite": Reading(model)}
+            replay(log, **agent, pairs=PAIRS, limits=Limits(concurrency=CONCURRENCY))
+
+with timed("LangChain alone, building and running as many graphs") as model, ThreadPoolExecutor(CONCURRENCY) as pool:
+    history = [*suite.input["messages"], call(1), ToolMessage(TEXT, tool_call_id="call1")]
+    list(pool.map(lambda _: create_agent(model, [lookup]).invoke({"messages": history}), range(2 * PAIRS * TASKS)))

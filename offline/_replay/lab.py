@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import nullcontext
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -20,8 +20,9 @@ from .._errors import Stopped, SuiteError
 from .._log import BoundaryLog
 from .._rows import AnyRow, WorkRow
 from .._thread import Thread
-from .meter import Meter, Spend
-from .remote import executor_at, packed, unpack_and_call
+from .meter import Meter
+from .remote import Cluster
+from .spend import FileJournal, Journal, Spend
 
 Progress = Callable[[str, int, int, int], None]
 """Is given the phase, the pieces done and in all, and the tokens spent."""
@@ -78,7 +79,7 @@ class Lab:
         self, log: BoundaryLog, limits: Limits, progress: Progress | None = None, journal: Path | None = None
     ) -> None:
         self.log, self._limits, self._progress = log, limits, progress or (lambda *_: None)
-        self.spend = Spend(limits.max_tokens, journal)
+        self.spend = Spend(limits.max_tokens, FileJournal(journal) if journal else None)
         self.cost: dict[str, dict[str, int]] = {}
         """For each phase, the tokens of each piece of work that it used."""
         self._work: dict[str, Work] = {}
@@ -95,44 +96,38 @@ class Lab:
         waiting = deque({job.id: job for job in jobs if job.id not in final}.values())
         self._tried |= {job.id for job in waiting}
         address = self._limits.scheduler
-        with executor_at(address) if address and waiting else nullcontext() as executor:
+        with closing(Cluster(address)) if address and waiting else nullcontext() as cluster:
             self._drain(
-                waiting, executor, lambda left: self._progress(phase, len(jobs) - left, len(jobs), self.spend.spent)
+                waiting, cluster, lambda left: self._progress(phase, len(jobs) - left, len(jobs), self.spend.spent)
             )
         done = [self._work[job.id] for job in jobs]
         self.cost.setdefault(phase, {}).update({work.row.id: work.row.tokens for work in done})
         return done
 
-    def _drain(self, waiting: deque[Job], executor: Executor | None, show: Callable[[int], None]) -> None:
-        running: dict[Future[list[AnyRow]], Job] = {}
+    def _drain(self, waiting: deque[Job], cluster: Cluster | None, show: Callable[[int], None]) -> None:
+        running: set[Future[list[AnyRow]]] = set()
         try:
             while waiting or running:
                 while waiting and self._has_room(len(running)):
-                    job = waiting.popleft()
-                    running[self._start(job, executor, len(running))] = job
+                    running.add(self._start(waiting.popleft(), cluster, len(running)))
                 show(len(waiting) + len(running))
-                for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
-                    self._check(self._store(running[future], future.result()))
-                    del running[future]
+                ended = wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done
+                for row in self._store([future.result() for future in ended]):
+                    self._check(row)
+                running -= ended
         finally:  # on Ctrl-C too: what is under way is half paid for. A second Ctrl-C abandons it.
-            for future, job in running.items():
+            for future in as_completed(running):
                 if not future.exception():
-                    self._store(job, future.result())
+                    self._store([future.result()])
         show(0)
 
-    def _start(self, job: Job, executor: Executor | None, running: int) -> Future[list[AnyRow]]:
-        if executor is None:
+    def _start(self, job: Job, cluster: Cluster | None, running: int) -> Future[list[AnyRow]]:
+        if cluster is None:
             return detach(partial(perform, job, self.spend, self._limits.timeout))
         # A worker cannot ask before each call, so it is given its share of what is left.
         allowance = self.spend.grant(self._limits.concurrency - running if self._has_room(running + 1) else 1)
-        sent = executor.submit(unpack_and_call, packed(partial(_perform_within, job, allowance, self._limits.timeout)))
-
-        def settled() -> list[AnyRow]:
-            rows: list[AnyRow] = sent.result()
-            self.spend.settle(allowance or 0, getattr(rows[-1], "tokens", 0))
-            return rows
-
-        return detach(settled)
+        work = partial(_perform_within, job, allowance, self._limits.timeout)
+        return detach(partial(cluster.run, work, partial(self.spend.settle, allowance or 0)))
 
     def _has_room(self, running: int) -> bool:
         """Near the spend limit, one piece runs at a time, so that the limit cuts off one at most."""
@@ -145,17 +140,24 @@ class Lab:
             )
         return running < self._limits.concurrency
 
-    def _store(self, job: Job, rows: list[AnyRow]) -> WorkRow:
+    def _store(self, ended: list[list[AnyRow]]) -> list[WorkRow]:
+        """All in one transaction, since the next pieces wait for it."""
+        threads = [Thread(rows[-1].thread, self._with_earlier_cost(rows)) for rows in ended if self._is_new(rows[-1])]
+        if threads:
+            with self.log._store.transaction(writes=True) as connection:
+                self.log._store.write(connection, (row for thread in threads for row in thread.rows))
+        stored = {work.row.id: work for thread in threads for work in work_in(thread)}
+        self._work |= stored
+        return [work.row for work in stored.values()]
+
+    def _is_new(self, row: AnyRow) -> bool:
+        return row.id not in self._work or self._work[row.id].row.time != row.time
+
+    def _with_earlier_cost(self, rows: list[AnyRow]) -> list[AnyRow]:
         *content, row = rows
         assert isinstance(row, WorkRow)
-        if (earlier := self._work.get(job.id)) and earlier.row.time == row.time:
-            return row
-        self._dearest = max(self._dearest, row.tokens, 1)
-        row = row.model_copy(update={"tokens": row.tokens + (earlier.row.tokens if earlier else 0)})
-        with self.log._store.transaction(writes=True) as connection:
-            self.log._store.write(connection, [*content, row])
-        (self._work[job.id],) = work_in(Thread(job.thread, [*content, row]))
-        return row
+        self._dearest, earlier = max(self._dearest, row.tokens, 1), self._work.get(row.id)
+        return [*content, row.model_copy(update={"tokens": row.tokens + earlier.row.tokens}) if earlier else row]
 
     def _check(self, row: WorkRow) -> None:
         self._outages = self._outages + 1 if row.status == "outage" else 0
@@ -167,8 +169,10 @@ class Lab:
             )
 
 
-def _perform_within(job: Job, allowance: int | None, timeout: float) -> list[AnyRow]:
-    return perform(job, Spend(allowance), timeout)
+def _perform_within(job: Job, allowance: int | None, timeout: float, journal: Journal) -> list[AnyRow]:
+    spend = Spend(allowance, journal)
+    *content, row = perform(job, spend, timeout)
+    return [*content, row.model_copy(update={"tokens": spend.spent})]  # a dead worker's included
 
 
 def perform(job: Job, spend: Spend, timeout: float) -> list[AnyRow]:

@@ -1,11 +1,9 @@
 """Watch every model call of a piece of work: count it, hold it to the limits, and keep caches from answering it."""
 
 import re
-import threading
 from collections import Counter as Tally
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -18,54 +16,15 @@ from pairctx.middleware._content import to_json
 from pairctx.middleware._entries import Entry
 from pairctx.middleware._errors import is_overflow
 from pairctx.middleware._frame import REPLY_LIMITS
-from pairctx.middleware._tokens import Counter
 
 from .._errors import Stopped
-from .._files import write_private
+from .spend import Spend
 
 T = TypeVar("T")
 _ASSUMED_REPLY = 1_024
 _ATTEMPTS = 6
 _PASSING = re.compile(r"RateLimit|Timeout|Connect|Overloaded|ServerError|ModelAPIError|Throttl|Unavailable")
 _DRAW = "pairctx_draw"
-
-
-class Spend:
-    """The tokens of a whole run. A call is refused before it is made if it might pass the limit."""
-
-    def __init__(self, limit: int | None, journal: Path | None = None) -> None:
-        """The journal keeps the total, calls under way included, through a kill."""
-        self.limit, self._journal = limit, journal
-        self.spent = int(journal.read_text()) if journal and journal.exists() else 0
-        self.counter = Counter()
-        self._reserved, self._undercount, self._lock = 0, 1.1, threading.Lock()
-
-    def reserve(self, counted: int, reply: int) -> int | None:
-        with self._lock:
-            tokens = int(counted * self._undercount) + reply
-            if self.limit is not None and self.spent + self._reserved + tokens > self.limit:
-                return None
-            self._reserved += tokens
-            self._note()
-            return tokens
-
-    @property
-    def left(self) -> int:
-        return max(0, (self.limit or 0) - self.spent - self._reserved)
-
-    def grant(self, shares: int) -> int | None:
-        """Reserve one share of what is left, if there is a limit."""
-        return None if self.limit is None else self.reserve(0, self.left // shares) or 0
-
-    def settle(self, reserved: int, spent: int, undercount: float = 0) -> None:
-        with self._lock:
-            self._reserved, self.spent = self._reserved - reserved, self.spent + spent
-            self._undercount = max(self._undercount, min(undercount, 3))
-            self._note()
-
-    def _note(self) -> None:
-        if self._journal:
-            write_private(self._journal, str(self.spent + self._reserved))
 
 
 @dataclass(frozen=True)

@@ -2,30 +2,57 @@
 
 import io
 import pickle
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 
 from pairctx.middleware._summarize import as_model
 
+from .._errors import Stopped
+from .spend import Journal
 from .suite import LOADED, load_suite
 
-
-@contextmanager
-def executor_at(address: str) -> Iterator[Executor]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError("a scheduler needs the 'dask' extra of pairctx") from None
-    with Client(address, timeout=10, set_as_default=False) as client:  # type: ignore[no-untyped-call]
-        yield client.get_executor(pure=False)  # or Dask would take equal calls for one
+T = TypeVar("T")
 
 
-def packed(call: Callable[[], Any]) -> bytes:
+class Cluster:
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise ValueError("a scheduler needs the 'dask' extra of pairctx") from None
+        self._dask: Any = distributed
+        try:
+            self._client = self._dask.Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ValueError(f"no Dask scheduler answers at {address}: {error}") from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def run(self, call: Callable[[Journal], T], settle: Callable[[int], None]) -> T:
+        """The journal is on the scheduler, so work that is run again knows what its dead worker had spent."""
+        spent = 0
+        try:
+            payload, journal = _packed(call), self._dask.Variable(client=self._client)
+            journal.set(0)
+            # Not pure, or Dask would take equal calls for one.
+            sent = self._client.submit(_unpack_and_call, payload, journal, pure=False)
+            try:
+                result: T = sent.result()
+            finally:
+                spent = journal.get()
+                journal.delete()
+            return result
+        except self._dask.KilledWorker as error:
+            raise Stopped(f"one piece of work killed each worker that ran it; see their logs. {error}") from None
+        finally:
+            settle(spent)
+
+
+def _packed(call: Callable[[Journal], Any]) -> bytes:
     """A provider's client cannot be pickled, so a model or suite that was named is made again from its name."""
     import cloudpickle
 
@@ -44,8 +71,8 @@ def packed(call: Callable[[], Any]) -> bytes:
     return payload.getvalue()
 
 
-def unpack_and_call(payload: bytes) -> Any:
-    return pickle.loads(payload)()  # from the user's own client, as all of Dask's work is
+def _unpack_and_call(payload: bytes, journal: Journal) -> Any:
+    return pickle.loads(payload)(journal)  # from the user's own client, as all of Dask's work is
 
 
 @cache

@@ -4,24 +4,26 @@ import json
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from distributed import Client
 
-from pairctx.offline import BoundaryLog
-from support import ROOT, eventually, pairctx
+from pairctx.offline import BoundaryLog, Limits, compare
+from support import ROOT, pairctx
 from support.postgres import free_port
 from support.suites import POLICY, Painting, record
 
 pytestmark = pytest.mark.slow
 SUITE = """
-import os, pathlib, time
+import itertools, os, pathlib, signal
 from support.suites import Painting, painter
+
+calls = itertools.count(1)
 
 def noted(request):
     pathlib.Path(__file__).with_name(f"{os.getpid()}.busy").touch()
-    time.sleep(0.02)
+    if pathlib.Path(__file__).with_name(f"{os.getpid()}.doomed").exists() and next(calls) == 3:
+        signal.raise_signal(signal.SIGKILL)
     return painter(request)
 
 suite = Painting(agent=noted)
@@ -52,6 +54,12 @@ def cluster():
             process.wait()
 
 
+def test_a_scheduler_that_does_not_answer_is_named(tmp_path):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with pytest.raises(ValueError, match=f"no Dask scheduler answers at {address}"):
+        compare(Painting(), [POLICY], limits=Limits(scheduler=address))
+
+
 def test_a_run_gives_the_local_result_though_a_worker_is_killed(cluster, tmp_path, provider):
     address, workers = cluster
     (tmp_path / "noted_suite.py").write_text(SUITE)
@@ -75,16 +83,14 @@ def test_a_run_gives_the_local_result_though_a_worker_is_killed(cluster, tmp_pat
         ]
         return result["prompt"], effects, [score["accuracy"] for score in result["evaluation"]]
 
-    def kill_a_busy_worker():
-        eventually((tmp_path / f"{workers[0].pid}.busy").exists, seconds=120)
-        workers[0].kill()
-
-    with ThreadPoolExecutor() as pool:
-        killing = pool.submit(kill_a_busy_worker)
-        remote = run("adapt", "--out", tmp_path / "remote", "--scheduler", address)
-        killing.result()
-    assert not (tmp_path / f"{os.getpid()}.busy").exists() and remote["changed"]
-    assert outcome(remote) == outcome(run("adapt", "--out", tmp_path / "local"))
+    (tmp_path / f"{workers[0].pid}.doomed").touch()
+    remote = run("adapt", "--out", tmp_path / "remote", "--scheduler", address)
+    assert workers[0].poll() and remote["changed"]
+    assert {int(file.stem) for file in tmp_path.glob("*.busy")} == {worker.pid for worker in workers}
+    local = run("adapt", "--out", tmp_path / "local")
+    assert outcome(remote) == outcome(local)
+    # The calls that the dead worker had made are paid for, and counted.
+    assert int((tmp_path / "local" / "spent").read_text()) < int((tmp_path / "remote" / "spent").read_text())
     assert run("compare", "--scheduler", address, "--max-tokens", 10**6)["policies"][0]["accuracy"] == 0
     assert "raise it" in pairctx("compare", *common, "--scheduler", address, "--max-tokens", 6_000, fails=True).stderr
 
