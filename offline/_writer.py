@@ -66,7 +66,7 @@ class Writer:
             self._drop(len(self._waiting), self._outage or "the log was closed")
             self._waiting = deque()
 
-    def rows_of(self, job: Job, stored: set[str]) -> list[AnyRow]:
+    def _rows_of(self, job: Job, stored: set[str]) -> list[AnyRow]:
         encoder = Encoder(job.thread, job.time, stored, self._redact)
         job.encode(encoder)
         return encoder.rows
@@ -109,7 +109,7 @@ class Writer:
             had = {thread: self._store.content_ids(connection, thread) for thread in {job.thread for job in jobs}}
         stored = {thread: set(ids) for thread, ids in had.items()}
         try:  # outside a transaction, because redaction may be slow
-            rows = [row for job in jobs for row in self.rows_of(job, stored[job.thread])]
+            rows = [row for job in jobs for row in self._rows_of(job, stored[job.thread])]
         except OSError as error:  # from the redaction hook: not the database's outage
             raise ValueError from error
         with self._store.transaction(writes=True) as connection:

@@ -7,9 +7,10 @@ import pytest
 from langchain_core.messages import HumanMessage, messages_from_dict
 
 from pairctx.middleware import Policy, Prompt
-from pairctx.offline import BoundaryLog
+from pairctx.offline import BoundaryLog, Selection, replay, report
 from pairctx.triggers import RiskTrigger, Signals
 from support import ROOT, THREAD, Agent, Model, steps, text
+from support.suites import Painting
 
 FIRST = ROOT / "tests" / "formats" / "1"
 
@@ -40,6 +41,25 @@ def test_a_log_and_its_export(tmp_path, file):
             ("t", None),
         ]
         assert next(log.decisions())["shadows"]["chatty"]["compact"]
+
+
+@pytest.mark.parametrize("file", ["log.db", "export.jsonl"])
+def test_continuations_are_not_paid_for_again(tmp_path, file):
+    run, suite = shutil.copytree(FIRST / "adapted", tmp_path / "run"), Painting(train=1, test=1)
+    with BoundaryLog(run / "log.db" if file == "log.db" else tmp_path / "new.db") as log:
+        if file == "export.jsonl":
+            log.import_from(run / file)
+        threads = [
+            row["thread"] for row in json.loads((run / "adaptation.json").read_text())["verification"]["boundaries"]
+        ]
+        found = replay(log, suite=suite, pairs=1, selection=Selection(threads))
+    assert [effect.hazard for effect in found.effects] == [1, 0] and suite.model.requests == []
+
+
+@pytest.mark.parametrize(("folder", "shown"), [("adapted", "Pass^1 from 0.00 to 1.00"), ("compared", "policy-pair")])
+def test_the_folder_of_a_run(tmp_path, folder, shown):
+    report(shutil.copytree(FIRST / folder, tmp_path / folder), tmp_path / "report.html")
+    assert shown in (tmp_path / "report.html").read_text()
 
 
 def test_a_risk_model():
