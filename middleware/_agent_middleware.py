@@ -72,4 +72,5 @@ def _frame_of(request: ModelRequest[Any]) -> Frame:
         model=name_of(model),
         window=window_of(model),
         reply_tokens=next(filter(None, limits), 0),
+        observed=True,
     )

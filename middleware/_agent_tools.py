@@ -23,7 +23,9 @@ def recall_tool(layout: Layout, redact: Callable[[str], str], messages_key: str)
             message: The number of one message, to read it in full.
             page: Which page of the answer to show.
         """
-        gone = {number: redact(text) for number, text in _out_of_view(layout, messages_key).items()}
+        if (view := _running_view(layout, messages_key)) is None:
+            return f"This graph keeps no earlier messages under {messages_key!r}, so there is nothing to search."
+        gone = {number: redact(text) for number, text in _out_of_view(view).items()}
         if message is not None:
             text = gone.get(message, "")
             pages = [text[at : at + _PAGE] for at in range(0, len(text), _PAGE)]
@@ -49,12 +51,16 @@ def compact_tool() -> BaseTool:
     return StructuredTool.from_function(compact, name=COMPACT, parse_docstring=True)
 
 
-def _out_of_view(layout: Layout, messages_key: str) -> dict[int, str]:
+def _running_view(layout: Layout, messages_key: str) -> View | None:
     """From the state of the graph that is running, so no other thread is within reach."""
     channels = running_channels()
-    if STATE_KEY not in channels or messages_key not in channels or not (saved := channels[STATE_KEY].get()):
-        return {}
-    view = View(split_turns(channels[messages_key].get()), State.load(saved), layout)
+    if STATE_KEY not in channels or messages_key not in channels:
+        return None
+    state = State.load(saved) if (saved := channels[STATE_KEY].get()) else State()
+    return None if state.embedded else View(split_turns(channels[messages_key].get()), state, layout)
+
+
+def _out_of_view(view: View) -> dict[int, str]:
     whole = {(entry.position, entry.digest) for entry in view.entries}
     return {
         (entry.position or 0) + 1: f"{entry.role}: {full_text(entry.message)}"
@@ -69,5 +75,6 @@ def _excerpt(number: int, text: str, words: list[str]) -> str | None:
     lowered = text.lower()
     if not all(word in lowered for word in words):
         return None
-    start = max(0, lowered.index(words[0]) - _EXCERPT // 3) if words else 0
-    return f"message {number}, page {start // _PAGE + 1}: {' '.join(text[start : start + _EXCERPT].split())}"
+    at = lowered.index(words[0]) if words else 0
+    start = max(0, at - _EXCERPT // 3)
+    return f"message {number}, page {at // _PAGE + 1}: {' '.join(text[start : start + _EXCERPT].split())}"

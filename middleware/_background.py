@@ -1,15 +1,22 @@
 """Write a summary ahead of its boundary, so that the agent does not wait for it."""
 
+import asyncio
+import logging
 import threading
 from concurrent.futures import Future
-from contextvars import Context
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from cachetools import LRUCache
+from langchain_core.runnables import ensure_config
+
+from pairctx.triggers._log import log
 
 from ._compaction import Compaction
-from ._effects import detach, run
+from ._effects import Effect, Effects, detach, run
+from ._errors import cause_of
+from ._graph import inherited
 from ._guard import Guard, Usage
 from ._literals import Literal
 from ._plan import Plan
@@ -18,82 +25,96 @@ from ._turns import entries_of
 from ._view import View
 
 _STEPS_AHEAD = 5
+_Key = tuple[str, str, str]
+"""The scope, the boundary whose summary a draft extends, and the anchor of the last turn that it covers."""
+
+
+class Written(NamedTuple):
+    summary: str
+    literals: list[Literal]
+    usage: Usage
 
 
 @dataclass(frozen=True)
-class Draft:
+class _Draft:
     policy: Policy
-    follows: str
-    """The id of the boundary whose summary it extends."""
-    cut: int
-    span: str
-    written: Future[tuple[str, list[Literal]]]
-    """The summary, and the literals of the turns that it covers."""
-    usage: Usage
-
-    def fits(self, view: View, policy: Policy) -> bool:
-        """Whether the turns that it covers are still there, unchanged."""
-        same_span = self.cut <= view.newest and view.turns[self.cut - 1].anchor == self.span
-        return same_span and policy is self.policy and view.state.boundary == self.follows
-
-    @property
-    def has_failed(self) -> bool:
-        return self.written.done() and self.written.exception() is not None
+    written: Future[Written]
 
 
 class Background:
     def __init__(self, guard: Guard) -> None:
         self._guard, self._lock = guard, threading.Lock()
-        self._drafts: LRUCache[str, Draft] = LRUCache(512)
-        self.unused_tokens = 0
+        self._drafts: LRUCache[_Key, _Draft] = LRUCache(512)
+        self._spent, self._adopted_tokens = Usage(), 0
+
+    @property
+    def unused_tokens(self) -> int:
+        return self._spent.tokens - self._adopted_tokens
 
     def start_if_due(self, compaction: Compaction) -> None:
-        if not self._is_due(compaction) or not (plan := compaction.plan()).worthwhile or plan.crowded:
+        if not _is_due(compaction) or self._find(compaction):
             return
-        usage, policy, after = Usage(), compaction.policy, plan.view
-        span = compaction.span(plan)
-
-        def write() -> tuple[str, list[Literal]]:
-            try:
-                return run(self._guard.compress(policy.compressor, span, usage)), compaction.literals(plan)
-            finally:
-                self._count(usage, 1)
-
-        # In an empty context: the step that starts it, with its callbacks and streams, will be over.
-        draft = Draft(policy, after.state.boundary, after.cut, after.state.span, Context().run(detach, write), usage)
+        if not (plan := compaction.plan()).worthwhile or plan.crowded:
+            return
+        # The call's own settings may choose the model. Its callbacks and streams will be over before the draft is.
+        options = ensure_config().get("configurable", {})
+        options = {name: value for name, value in options.items() if not name.startswith(("__", "checkpoint"))}
+        with inherited({"configurable": options, "callbacks": [self._spent]}):
+            draft = _Draft(compaction.policy, detach(lambda: self._write(compaction, plan)))
         with self._lock:
-            self._drafts[compaction.request.scope] = draft
+            self._drafts[_key(compaction, plan.view.cut)] = draft
 
-    def take(self, compaction: Compaction) -> tuple[Draft, Plan] | None:
-        """The draft for this boundary and the plan that adopts it, if there is one to use."""
+    def take(self, compaction: Compaction) -> Effects[tuple[Plan, Written] | None]:
+        """The plan that adopts this boundary's draft, if there is one to use."""
         request = compaction.request
-        with self._lock:
-            draft = self._drafts.pop(request.scope, None)
-        if not draft or draft.has_failed or not draft.fits(compaction.view, compaction.policy):
+        if request.overflow or request.focus is not None or not (cut := self._find(compaction)):
             return None
-        if request.overflow or request.focus is not None:
+        with self._lock:
+            draft = self._drafts.pop(_key(compaction, cut), None)
+        plan = compaction.plan(cut)
+        if not draft or (draft.written.done() and draft.written.exception()) or not _has_room(plan, ""):
             return None
-        plan = compaction.plan(draft.cut)
-        # It is no use if so much has come since that the next boundary would be due at once.
-        return (draft, plan) if plan.view.tokens + plan.allowance // 2 <= plan.budget * 9 // 10 else None
-
-    def adopted(self, draft: Draft) -> None:
-        self._count(draft.usage, -1)
-
-    def _is_due(self, compaction: Compaction) -> bool:
-        """From about five steps before the budget, but not in its first half."""
-        view, budget = compaction.view, compaction.decision.budget
-        if not budget or view.tokens < budget // 2 or not (compaction.needs_model and view.has_turns):
-            return False
+        written: Written = yield Effect(draft.written.result, lambda: asyncio.wrap_future(draft.written))
+        if not _has_room(plan, written.summary):
+            return None
         with self._lock:
-            draft = self._drafts.get(compaction.request.scope)
-        if draft and draft.fits(view, compaction.policy):
-            return False
-        return view.tokens >= budget - max(_recent_growth(view), budget // 10)
+            self._adopted_tokens += written.usage.tokens
+        return plan, written
 
-    def _count(self, usage: Usage, sign: int) -> None:
+    def _find(self, compaction: Compaction) -> int | None:
+        """Where to cut for a draft whose turns are still there, unchanged."""
         with self._lock:
-            self.unused_tokens += sign * (usage.input_tokens + usage.output_tokens)
+            drafts = ((cut, self._drafts.get(_key(compaction, cut))) for cut in reversed(compaction.view.starts) if cut)
+            return next((cut for cut, draft in drafts if draft and draft.policy == compaction.policy), None)
+
+    def _write(self, compaction: Compaction, plan: Plan) -> Written:
+        usage = Usage()
+        try:
+            summary = run(self._guard.compress(compaction.policy.compressor, compaction.span(plan), usage))
+        except Exception as error:
+            log(logging.WARNING, "pairctx.draft.failed", thread=compaction.request.thread, cause=cause_of(error))
+            raise
+        return Written(summary, compaction.literals(plan), usage)
+
+
+def _key(compaction: Compaction, cut: int) -> _Key:
+    view = compaction.view
+    return compaction.request.scope, view.state.boundary, view.turns[cut - 1].anchor
+
+
+def _has_room(plan: Plan, summary: str) -> bool:
+    """A draft is no use if so much has come since that it would be clipped, or the next boundary be due at once."""
+    tokens = plan.view.layout.counter.text(summary)
+    after = plan.view.tokens + max(tokens, plan.allowance // 2)
+    return not plan.crowded and tokens <= plan.room * 2 // 3 and after <= plan.budget * 9 // 10
+
+
+def _is_due(compaction: Compaction) -> bool:
+    """From about five steps before the budget, but not in its first half."""
+    view, budget = compaction.view, compaction.decision.budget
+    if not budget or view.tokens < budget // 2 or not (compaction.needs_model and view.has_turns):
+        return False
+    return view.tokens >= budget - max(_recent_growth(view), budget // 10)
 
 
 def _recent_growth(view: View) -> int:

@@ -65,7 +65,7 @@ class Compaction:
             messages=[entry.message for entry in plan.folded],
             summary=view.state.summary,
             task=text_of(view.task.message.content) if view.task and view.task_is_before(plan.view.cut) else "",
-            focus=self.request.focus or "",
+            focus=self.finder.redact(self.request.focus or ""),
             max_tokens=plan.allowance if getattr(self.policy.compressor, "fills_room", False) else plan.summary_tokens,
             system=[*frame.system, *(entry.message for entry in view.system)],
             tools=frame.tools,
@@ -86,7 +86,8 @@ class Compaction:
             after = settle(plan, summary, finder, found or [], self.request.frame, note)
         # The summary is left out of the id: after a restart it is another text, for the same boundary.
         cut = before.boundary, after.state.span, after.state.clips, after.state.masked, self.view.turns[-1].anchor
-        id = digest(self.request.name, self.request.site.node, self.policy.hash, self._model, *cut)[:16]
+        focus = [self.request.focus] if self.request.focus else []
+        id = digest(self.request.name, self.request.site.node, self.policy.hash, self._model, *cut, *focus)[:16]
         return replace(after, state=replace(after.state, boundaries=before.boundaries + 1, boundary=id))
 
     def record(self, after: View, fallback: str | None, seconds: float, usage: Usage) -> BoundaryRecord:

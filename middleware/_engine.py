@@ -3,7 +3,6 @@
 Every adapter calls this, sync or async, and so does `simulate`.
 """
 
-import asyncio
 import logging
 import threading
 import time
@@ -17,14 +16,15 @@ from pairctx.triggers import Decision, Never, Signals
 from pairctx.triggers._log import log
 from pairctx.triggers._signals import decide
 
+from ._actions import actions_in, is_error
 from ._agent_tools import COMPACT, RECALL
 from ._background import Background
 from ._compaction import Compaction
-from ._content import calls_of, to_json
+from ._content import to_json
 from ._effects import Effect, Effects
 from ._errors import CompactionError, cause_of, reported_window
 from ._events import announce
-from ._frame import Frame, measure
+from ._frame import measure
 from ._guard import Guard, Usage
 from ._literals import Finder
 from ._plan import Plan
@@ -76,7 +76,7 @@ class Engine:
             recent = self._recent.get(request.scope, ())
         if not view or saved != reading.saved or (recent and recent[0].boundaries > view.state.boundaries):
             view, changed = self._restore(request, view.turns if view else split_turns(request.transcript), recent)
-        reading.view, reading.saved = view, None if changed else saved
+        reading.hold(view, None if changed else saved)
         self._reader.keep(request.scope, reading)
         return view, changed
 
@@ -85,6 +85,8 @@ class Engine:
         saved = View(turns, self._load(request), self.layout)
         current = saved.is_current()
         for state in recent:
+            if request.focus is not None and state.step >= saved.steps:
+                continue  # it is from a fork of this very step, which had another focus or none
             view = replace(saved, state=state)
             if (state.boundaries > saved.state.boundaries or not current) and view.is_current():
                 return (view if current else view.detached()), True
@@ -105,8 +107,9 @@ class Engine:
             decision = Decision(False, "trigger failed")
         if decision.score is not None:
             log(logging.INFO, "pairctx.decision", thread=request.thread, tokens=signals.tokens, **asdict(decision))
+        capacity = decision.capacity or (signals.room(signals.window) if signals.window else 0)
         if request.focus is not None:
-            return replace(decision, compact=True, reason="request")
+            return replace(decision, compact=True, reason="request", capacity=capacity or None)
         if isinstance(policy.trigger, Never):
             return decision
         if request.overflow:
@@ -114,7 +117,6 @@ class Engine:
             window = reported_window(request.overflow)
             capacity = min(signals.room(window), signals.tokens) * 3 // 4 if window else signals.tokens // 2
             return replace(decision, compact=True, reason="overflow", capacity=max(capacity, 1))
-        capacity = decision.capacity or (signals.room(signals.window) if signals.window else 0)
         if 0 < capacity < signals.tokens and not decision.compact:
             return replace(decision, compact=True, reason="window", capacity=capacity)
         return replace(decision, capacity=capacity or None)
@@ -140,9 +142,10 @@ class Engine:
 
     def _with_agents_request(self, request: Request, view: View) -> Request:
         if COMPACT in self.tools and view.turns and not request.overflow and view.steps > view.state.step:
-            for call in calls_of(view.turns[view.newest].entries[0].message):
-                if call["name"] == COMPACT and isinstance(call["args"], dict):
-                    return replace(request, focus=str(call["args"].get("focus", "")))
+            for action in actions_in(entry.message for entry in view.turns[view.newest].entries):
+                allowed = action.result is not None and not is_error(action.result)
+                if action.name == COMPACT and allowed and isinstance(action.args, dict):
+                    return replace(request, focus=str(action.args.get("focus", "")))
         return request
 
     def _compact(self, compaction: Compaction, plan: Plan) -> Effects[tuple[View, BoundaryRecord]]:
@@ -151,26 +154,25 @@ class Engine:
         started, usage = time.monotonic(), Usage()
         summary, found, fallback = compaction.view.state.summary, None, None
         try:
-            if self.background and (ready := self.background.take(compaction)):
-                draft, drafted_plan = ready
-                summary, found = yield Effect(draft.written.result, lambda: asyncio.wrap_future(draft.written))
-                plan, usage = drafted_plan, draft.usage
-                self.background.adopted(draft)
+            if self.background and (drafted := (yield from self.background.take(compaction))):
+                plan, (summary, found, usage) = drafted
             elif plan.folded and compaction.needs_model:
                 summary = yield from self.guard.compress(policy.compressor, compaction.span(plan), usage)
         except Exception as error:
             self.failed("compressor", error, request.thread)
             fallback = cause_of(error)
         after = yield Effect(
-            partial(compaction.settled, plan, summary, found, fallback is not None, self._note(request.frame))
+            partial(compaction.settled, plan, summary, found, fallback is not None, self._note(request))
         )
         seconds = time.monotonic() - started
         ending = {"tokens_after": after.tokens, "duration": round(seconds, 3), "fallback": fallback}
         announce(logging.INFO, "pairctx.compaction.end", **compaction.event, **ending)
         return after, compaction.record(after, fallback, seconds, usage)
 
-    def _note(self, frame: Frame) -> str:
-        has_recall = RECALL in self.tools and (not frame.tools or RECALL in to_json(frame.tools))
+    def _note(self, request: Request) -> str:
+        frame = request.frame
+        offered = RECALL in to_json(frame.tools) or not (frame.tools or frame.observed)
+        has_recall = RECALL in self.tools and offered and not request.replaces
         return f"The tool {RECALL} can search those turns." if has_recall else ""
 
     def failed(self, stage: str, error: Exception, thread: str | None) -> None:

@@ -27,6 +27,8 @@ class Frame:
     model: str | None = None
     window: int | None = None
     reply_tokens: int = 0
+    observed: bool = False
+    """Whether it is from a request to the model, so that what it lacks is not there."""
 
     @cached_property
     def entries(self) -> list[Entry]:

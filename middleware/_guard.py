@@ -29,6 +29,10 @@ class Usage(BaseCallbackHandler):
 
     run_inline = True
 
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
     def on_llm_start(self, *args: Any, **kwargs: Any) -> None:
         self.calls += 1
 

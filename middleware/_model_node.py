@@ -125,6 +125,7 @@ class _NodeCall(BaseCallbackHandler):
             tools=schemas_of(params.get("tools") or ()),
             model=(kwargs.get("metadata") or {}).get("ls_model_name"),
             reply_tokens=next(filter(None, map(params.get, REPLY_LIMITS)), 0),
+            observed=True,
         )
 
 

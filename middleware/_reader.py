@@ -16,62 +16,51 @@ from ._view import View
 _THREADS = 256
 _BYTES = 128 * 2**20
 _BYTES_PER_MESSAGE = 3_000  # besides its content
-_EMPTY: dict[str, Any] = {}  # one for all, which stays in the processor's cache
+_WATCHED_WITHIN = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs")
 
 
 class _Watch:
-    """Tells whether any of some items has been edited in place. Each comparison runs in C.
+    """Some items, with copies that tell whether any has been edited in place."""
 
-    Comparing every field would take a third of a step's time, so only those that shape a view are watched.
-    """
+    def __init__(self, items: Sequence[Any] = ()) -> None:
+        self.items: list[Any] = []
+        self._fields: list[Any] = []
+        self._copies: list[Any] = []
+        self.add(items)
 
-    def __init__(self) -> None:
-        self._messages: list[dict[str, Any]] = []
-        self._contents: list[Any] = []
-        self._callers: list[dict[str, Any]] = []
-        self._calls: list[Any] = []
-        self._others: list[Any] = []
-        """A message's `additional_kwargs`, which hold its pin, or all of an item that is no message."""
-        self._other_copies: list[Any] = []
+    def add(self, items: Sequence[Any]) -> None:
+        self.items += items
+        self._fields += map(_fields, items)
+        self._copies += map(_snapshot, items)
 
-    def add(self, items: Sequence[Any], copies: Sequence[Any]) -> "_Watch":
-        for item, copy in zip(items, copies, strict=True):
-            if not isinstance(item, BaseMessage):
-                self._others.append(_fields(item))
-                self._other_copies.append(copy)
-                continue
-            self._messages.append(vars(item))
-            self._contents.append(copy["content"])
-            self._others.append(item.additional_kwargs)
-            self._other_copies.append(copy["additional_kwargs"] or _EMPTY)
-            if copy.get("tool_calls"):
-                self._callers.append(vars(item))
-                self._calls.append(copy["tool_calls"])
-        return self
+    def move_to(self, items: list[Any]) -> None:
+        self.items, self._fields = items, list(map(_fields, items))
 
     def is_unchanged(self) -> bool:
-        return (
-            list(map(operator.itemgetter("content"), self._messages)) == self._contents
-            and list(map(operator.itemgetter("tool_calls"), self._callers)) == self._calls
-            and self._others == self._other_copies
-        )
+        return self._fields == self._copies
 
 
 @dataclass
 class Reading:
-    """A transcript as a step saw it, with a copy that tells whether it has been edited since."""
+    """A transcript as a step saw it, and its view."""
 
     view: View | None = None
     saved: Mapping[str, Any] | None = None
     """The checkpointed state that the view is under. None if it is under one that is not saved yet."""
     size: int = 0
-    _items: list[Any] = field(default_factory=list)
-    _copies: list[Any] = field(default_factory=list)
-    _watch: _Watch = field(default_factory=_Watch)
+    _transcript: _Watch = field(default_factory=_Watch)
+    _rewritten: _Watch = field(default_factory=_Watch)
+    """The messages that only the view has. A node may edit those too."""
+
+    def hold(self, view: View, saved: Mapping[str, Any] | None) -> None:
+        if view is not self.view:
+            theirs = set(map(id, self._transcript.items))
+            self._rewritten = _Watch([message for message in view.messages if id(message) not in theirs])
+        self.view, self.saved = view, saved
 
     def continue_with(self, transcript: Sequence[Any]) -> bool:
         """Take in the new messages, if the transcript has only grown. The view becomes None if it needs mending."""
-        known = len(self._items)
+        known = len(self._transcript.items)
         try:
             view = self._view_of(transcript) if len(transcript) >= known else None
         except Exception:  # an artifact, such as an array, may refuse to be compared
@@ -82,22 +71,18 @@ class Reading:
         return view is not None
 
     def add(self, items: Sequence[Any]) -> "Reading":
-        copies = [_copied(_fields(item)) for item in items]
-        self._items += items
-        self._copies += copies
-        self._watch.add(items, copies)
+        self._transcript.add(items)
         self.size += sum(_BYTES_PER_MESSAGE + len(str(getattr(item, "content", item))) for item in items)
         return self
 
     def _view_of(self, transcript: Sequence[Any]) -> View | None:
-        if all(map(operator.is_, self._items, transcript)):
-            return self.view if self._watch.is_unchanged() else None
-        # Each call of a graph loads its checkpoint as new objects.
-        old, new = self._items, list(transcript[: len(self._items)])
-        if not self.view or list(map(_fields, new)) != self._copies:
+        old = self._transcript.items
+        reloaded = not all(map(operator.is_, old, transcript))  # each call of a graph loads its checkpoint anew
+        if reloaded:
+            self._transcript.move_to(list(transcript[: len(old)]))
+        if not (self.view and self._transcript.is_unchanged() and self._rewritten.is_unchanged()):
             return None
-        self._items, self._watch = new, _Watch().add(new, self._copies)
-        return self.view.over(new, instead_of=old)
+        return self.view.over(transcript, instead_of=old) if reloaded else self.view
 
 
 class Reader:
@@ -122,8 +107,14 @@ def _fields(item: Any) -> Any:
     return getattr(item, "__dict__", item)
 
 
+def _snapshot(item: Any) -> Any:
+    """What no model is sent, such as an artifact, is shared and not copied, which makes it quick to compare."""
+    if not isinstance(item, BaseMessage):
+        return _copied(_fields(item))
+    return {name: _copied(value) if name in _WATCHED_WITHIN else value for name, value in vars(item).items()}
+
+
 def _copied(value: Any) -> Any:
-    """A tool's artifact may be large, and no model is sent it."""
     if isinstance(value, dict):
-        return {k: _copied(v) if isinstance(v, dict | list) and k != "artifact" else v for k, v in value.items()}
+        return {key: _copied(item) for key, item in value.items()}
     return list(map(_copied, value)) if isinstance(value, list) else value

@@ -89,7 +89,7 @@ class Runner:
 
     def _prepare(self, request: Request, policy: Policy) -> Effects[Outcome]:
         try:
-            step = yield from self.engine.step(request, policy)
+            step = yield from self.engine.step(replace(request, replaces=True) if self.replaces else request, policy)
         except CompactionError:
             raise
         except Exception as error:

@@ -27,6 +27,8 @@ class Request:
     """The policy that this call's config asks for."""
     focus: str | None = None
     """If set, even to "", compact now, whatever the trigger says."""
+    replaces: bool = False
+    """Whether what leaves the view also leaves the transcript."""
     overflow: BaseException | None = None
     """The provider's error, if it has just refused this step's view as too large."""
 

@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 
 from pairctx.middleware import Extract, Policy
 from pairctx.middleware._actions import ErrorRule, actions_in
+from pairctx.middleware._agent_tools import COMPACT, RECALL
 from pairctx.middleware._content import full_text, text_of
 from pairctx.middleware._data import as_data, is_data
 from pairctx.middleware._entries import as_message
@@ -62,6 +63,7 @@ class Live:
                 as_message(m).type == "ai" for m in (given if isinstance(given, list) else [given])
             )
             play = Play(episode, _OFF, boundary.thread, case.task, max(max_steps(episode) - taken, 1), meter)
+            play.refuse_requests()
             state = partial(_typed_state, boundary, play.graph, episode.input)
             if boundary.snapshot is not None and hasattr(episode, "restore"):
                 episode.restore(base64.b64decode(boundary.snapshot))
@@ -84,7 +86,7 @@ class Live:
         small.add_node("tools", ToolNode(tools, messages_key=key, handle_tool_errors=True)).add_edge(START, "tools")
         graph = small.compile(store=play.graph.store)
         for number, action in enumerate(actions_in(case.history), 1):
-            if action.result is None or not isinstance(action.args, dict):
+            if action.result is None or action.name in (RECALL, COMPACT) or not isinstance(action.args, dict):
                 continue
             caller = AIMessage("", tool_calls=[{"name": action.name, "args": action.args, "id": "restoring"}])
             input = {**state, key: [caller]}

@@ -13,6 +13,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from pairctx.middleware import Compactor, Compressor, Policy, Recorder, Span
+from pairctx.middleware._agent_tools import COMPACT
 from pairctx.middleware._effects import Effects
 from pairctx.middleware._graph import reducer_of
 from pairctx.middleware._guard import Guard, Usage
@@ -106,6 +107,7 @@ class Play:
         if own.get("callbacks"):
             self.config["callbacks"] = [*own["callbacks"], meter]
         self.context, self.taken = getattr(episode, "context", None), runner.taken
+        self._engine = runner.engine
         self._episode, self._meter, self._steps, self._is_async = episode, meter, steps, False
 
     @property
@@ -115,6 +117,11 @@ class Play:
     @property
     def messages(self) -> list[Any]:
         return list(self.state.get(self._messages_key, []))
+
+    def refuse_requests(self) -> None:
+        """A request to compact overrules any trigger, so turning compaction off takes this too."""
+        self._engine.tools.discard(COMPACT)
+        self.config["configurable"].pop("pairctx_compact", None)
 
     def run(self, input: Any) -> dict[str, Any]:
         """Run to the end, and return the reward, the steps and how it ended. None resumes from the checkpoint."""
