@@ -1,27 +1,23 @@
-"""Background summaries, recall, and compaction on request."""
-
-import asyncio
-import threading
+"""Recall, and compaction on request."""
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage
-from langchain_core.tools import tool
+from langchain.agents import create_agent
+from langchain.agents.middleware import ToolCallLimitMiddleware
+from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from pairctx.middleware import Extract, Policy, SettingsError, Summarize
-from pairctx.offline import BoundaryLog, replay
-from pairctx.triggers import TokenBudget
+from pairctx.middleware import Extract, SettingsError
+from pairctx.triggers import MessageCount, TokenBudget
 from support import (
     ADAPTERS,
     TASK,
     THREAD,
     Agent,
     Model,
-    assert_valid,
     build,
     call,
-    eventually,
     history,
+    lookup,
     make_compactor,
     size,
     steps,
@@ -31,82 +27,6 @@ from support import (
     tool_turn,
     words,
 )
-from support.suites import Painting, record
-
-
-@tool
-def lookup(page: int) -> str:
-    """Read a page."""
-    return f"ticket TCK-{7000 + page} {words(80)}"
-
-
-def costing(note):
-    return AIMessage(summary(note), usage_metadata={"input_tokens": 90, "output_tokens": 10, "total_tokens": 100})
-
-
-def idle():
-    return not any(worker.name == "pairctx" for worker in threading.enumerate())
-
-
-@pytest.mark.parametrize("adapter", ADAPTERS)
-@pytest.mark.parametrize("is_async", [False, True])
-def test_background_summaries_keep_the_budget_and_every_literal(adapter, is_async):
-    model, summariser = Model(script=[call(page=page) for page in range(40)]), Model(default=costing("AHEAD"))
-    agent = Agent(adapter, 1_500, summariser, model, [lookup], background=True, on_error="raise")
-    input, config = {"messages": [TASK]}, {**THREAD, "recursion_limit": 200}
-    asyncio.run(agent.app.ainvoke(input, config)) if is_async else agent.app.invoke(input, config)
-    for request in model.requests:
-        assert_valid(request)
-        assert size(request) <= 1_500
-    last = text(model.requests[-1])
-    assert "AHEAD" in last and all(f"TCK-{7000 + page}" in last for page in range(40))
-    eventually(lambda: agent.compactor.unused_tokens <= 100)
-
-
-def test_the_agent_goes_on_while_the_summary_is_written_and_adopts_it():
-    release = threading.Event()
-    agent = Agent(
-        budget=1_500, summariser=Model(default=lambda request: release.wait() and costing("AHEAD")), background=True
-    )
-    assert len(agent.send(*history(11))) == 23
-    release.set()
-    eventually(lambda: agent.compactor.unused_tokens == 100)
-    view = agent.send(HumanMessage("on"), *steps(3, tag="later"))
-    assert "AHEAD" in view[0].content and "<step 10>" in text(view) and "<later 0>" in text(view)
-    assert len(agent.summariser.requests) == 1 and agent.compactor.unused_tokens == 0
-    eventually(idle)
-
-
-def test_a_draft_of_turns_that_were_then_edited_is_counted_and_not_used():
-    agent = Agent(budget=1_500, summariser=Model(script=[costing("STALE")], default=costing("FRESH")), background=True)
-    agent.send(*history(11))
-    eventually(lambda: agent.compactor.unused_tokens == 100)
-    view = agent.send(agent.transcript[2].model_copy(update={"content": words(100)}), HumanMessage("on"), *steps(3))
-    assert "FRESH" in text(view) and "STALE" not in text(view) and agent.compactor.unused_tokens == 100
-
-
-def test_a_draft_that_failed_is_asked_for_again_at_the_boundary():
-    summariser = Model(script=[ConnectionError()], default=costing("FRESH"))
-    agent = Agent(budget=1_500, summariser=summariser, background=True)
-    agent.send(*history(11))
-    eventually(lambda: summariser.requests and idle())
-    assert "FRESH" in text(agent.send(HumanMessage("on"), *steps(3))) and agent.boundaries[0]["fallback"] is None
-
-
-def test_in_a_chat_a_draft_starts_over_three_steps_ahead():
-    agent, drafting = Agent(budget=2_000, model=Model(default=words(50)), background=True), 0
-    while not agent.boundaries:
-        agent.send(HumanMessage(words(50)))
-        eventually(idle)
-        drafting += bool(agent.summariser.requests) and not agent.boundaries
-    assert 3 < drafting <= 6
-
-
-def test_a_background_boundary_can_be_replayed(tmp_path):
-    policy = Policy(TokenBudget(1_000), Summarize(Model(default=summary())))
-    with BoundaryLog(tmp_path / "log.db") as log:
-        suite = record(log, Painting(train=1), policy, background=True)
-        assert len(next(log.boundaries()).post) > 3 and replay(log, suite=suite, pairs=1).effects[0].hazard == 1
 
 
 def recalling(adapter, *calls, **options):
@@ -161,3 +81,47 @@ def test_the_agent_asks_for_a_compaction(adapter):
     build(adapter, compactor, model, [lookup, compactor.compact_tool()]).invoke({"messages": history()})
     assert [len(request) for request in model.requests] == [25, 3, 5]
     assert len(summariser.requests) == 1 and "open refunds" in text(summariser.requests[0])
+
+
+def test_the_summary_offers_recall_only_where_it_can_answer():
+    app, model = recalling("node", call("recall_history", query="step"))
+    app.invoke({"messages": history()}, THREAD)
+    assert "recall_history" not in text(model.requests[0]) and "nothing to search" in model.requests[1][-1].content
+
+
+def test_the_summary_does_not_offer_recall_to_an_agent_without_the_tool():
+    agent = Agent("middleware")
+    agent.compactor.recall_tool()
+    assert "recall_history" not in text(agent.send(*history())) and agent.boundaries
+
+
+def asking(focus):
+    return {"configurable": {"thread_id": "t", "pairctx_compact": focus}}
+
+
+def test_a_focus_hides_what_is_never_kept():
+    agent = Agent(budget=50_000, never_keep="hunter2")
+    agent.send(*history(), config=asking("the login hunter2"))
+    assert "the login [withheld]" in text(agent.summariser.requests[0])
+
+
+def test_a_request_still_keeps_the_view_within_the_window():
+    agent = Agent("middleware", model=Model(profile={"max_input_tokens": 4_000}), trigger=MessageCount(1_000))
+    assert size(agent.send(*history(2), *tool_turn(words(10_000)), config=asking(True))) < 4_000
+
+
+def test_a_fork_with_another_focus_gets_its_own_summary():
+    agent = Agent(budget=50_000, summariser=Model(script=[summary("ON-REFUNDS"), summary("ON-SEATS")]))
+    agent.send(*history())
+    start = agent.app.get_state(THREAD).config["configurable"]
+    for focus in "refunds", "seats":
+        view = agent.send(HumanMessage("on", id="on"), config={"configurable": {**start, "pairctx_compact": focus}})
+        assert f"ON-{focus.upper()}" in text(view)
+
+
+def test_a_call_of_the_tool_that_was_refused_compacts_nothing():
+    model, compactor = Model(script=[call("compact_context")]), make_compactor(Extract(), 50_000)
+    refusal = ToolCallLimitMiddleware(tool_name="compact_context", run_limit=0)
+    app = create_agent(model, [compactor.compact_tool()], middleware=[refusal, compactor.middleware()])
+    app.invoke({"messages": history()})
+    assert [len(request) for request in model.requests] == [25, 27]

@@ -1,13 +1,17 @@
 """A step builds on what the step before read, and must still notice every edit."""
 
 from copy import deepcopy
+from typing import Annotated
 
 import numpy as np
 import pytest
 from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.prebuilt import InjectedState
 
 from pairctx.middleware import Extract
-from support import TASK, THREAD, Agent, history, make_compactor, plain_graph, steps, text, tool_turn
+from support import TASK, THREAD, Agent, Model, call, history, make_compactor, plain_graph, steps, text, tool_turn
 
 EDITS = {
     "content": (lambda caller, result: setattr(result, "content", "gone"), "RES-34"),
@@ -43,6 +47,30 @@ def test_a_folded_message_that_is_then_pinned_comes_back():
     messages[2].additional_kwargs["pinned"] = True
     agent.app.update_state(THREAD, {"messages": [messages[2]]})
     assert "<step 0>" in text(agent.send(HumanMessage("again")))
+
+
+def test_a_pin_that_is_assigned_during_a_run_is_noticed():
+    @tool
+    def pin(state: Annotated[dict, InjectedState]) -> str:
+        """Pin the first result."""
+        state["messages"][2].additional_kwargs = {"pinned": True}
+        return "pinned"
+
+    agent = Agent(model=Model(script=[call("other"), call("pin")]), tools=[pin])
+    assert "<step 0>" in text(agent.send(*history())) and "<step 0>" not in text(agent.model.requests[-2])
+
+
+def test_what_a_node_writes_into_its_summary_does_not_pile_up():
+    seen = []
+
+    def node(state):
+        state["messages"][0].content += " Be brief."
+        seen.append(state["messages"][0].content.count("Be brief."))
+
+    app = make_compactor(Extract()).wrap(plain_graph(None, node=node).compile(checkpointer=InMemorySaver()))
+    for messages in history(), [], [], []:
+        app.invoke({"messages": messages}, THREAD)
+    assert seen == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("artifact", [{"rows": [1, 2]}, np.arange(3)])

@@ -22,7 +22,8 @@ from pairctx.offline import (
     simulate,
 )
 from pairctx.offline._adapt.estimate import continuations_for
-from support import ADAPTERS, Agent, Model, call, listed, pairctx, steps, text
+from pairctx.triggers import TokenBudget
+from support import ADAPTERS, Agent, Model, build, call, listed, pairctx, steps, text
 from support.server import Refused
 from support.suites import POLICY, Episode, Painting, Snapshotting, Talkative, painter, record
 
@@ -47,6 +48,19 @@ def test_the_boundary_that_lost_the_value_has_the_hazard(log, adapter, transcrip
     assert text(suite.model.requests[0][1:]) == text(before[0].pre)
     assert text(before[0].post) in [text(request[1:]) for request in suite.model.requests]
     assert list(log.boundaries()) == before and suite.opened == suite.closed == 4
+
+
+def test_an_agent_that_asks_to_compact_is_replayed_with_compaction_off(log):
+    class Asking(Episode):
+        def graph(self, compactor):
+            return build("wrap", compactor, self.suite.model, [*self.tools, compactor.compact_tool()])
+
+    def agent(request):
+        asks = re.match("PAGE-[13]", request[-1].text)
+        return call("compact_context") if asks else painter(request)
+
+    suite = record(log, Painting(agent=agent, episode=Asking, train=1), Policy(TokenBudget(50_000), Extract()))
+    assert figures(replay(log, suite=suite, pairs=1), "index", "hazard") == [(1, 1), (2, 0)]
 
 
 def test_a_repeated_call_is_a_burden_and_stored_draws_cost_nothing(location):
