@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cache
@@ -10,7 +11,8 @@ from pairctx.triggers._log import log
 
 from ._effects import detach
 
-_WAIT_SECONDS = 3
+_WAIT_SECONDS, _PATIENT_SECONDS = 3, 30
+_WAITING = threading.Lock()
 _CHUNK = 8_000  # tiktoken slows down sharply on one very long run of letters
 _ESTIMATED_TOKEN = re.compile(
     r" ?[B-DF-HJ-NP-TV-Zb-df-hj-np-tv-z]?[aeiou]{1,2}[b-df-hj-np-tv-z]{0,2}"
@@ -27,6 +29,18 @@ def text_counter() -> Callable[[str], int]:
     """The best counter there is now. Only the first call in a process waits, and only briefly."""
     loading = _loading()
     return loading.result() if loading.done() and not loading.exception() else estimate
+
+
+def wait_for_vocabulary() -> bool:
+    """Whether it is there. An experiment waits longer than an agent, so that its counts do not change midway."""
+    with _WAITING:
+        _wait_once()
+    return text_counter() is not estimate
+
+
+@cache
+def _wait_once() -> None:
+    wait([_loading()], _PATIENT_SECONDS)
 
 
 @cache

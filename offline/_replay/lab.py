@@ -13,6 +13,7 @@ from typing import Any
 from pairctx.middleware._effects import detach
 from pairctx.middleware._entries import digest
 from pairctx.middleware._graph import inherited
+from pairctx.middleware._vocabulary import wait_for_vocabulary
 from pairctx.triggers._signals import require_count
 
 from .._encoding import Encoder, chain
@@ -22,7 +23,7 @@ from .._rows import AnyRow, WorkRow
 from .._thread import Thread
 from .meter import Meter
 from .remote import Cluster
-from .spend import FileJournal, Journal, Spend
+from .spend import FileJournal, Spend
 
 Progress = Callable[[str, int, int, int], None]
 """Is given the phase, the pieces done and in all, and the tokens spent."""
@@ -78,6 +79,7 @@ class Lab:
     def __init__(
         self, log: BoundaryLog, limits: Limits, progress: Progress | None = None, journal: Path | None = None
     ) -> None:
+        wait_for_vocabulary()
         self.log, self._limits, self._progress = log, limits, progress or (lambda *_: None)
         self.spend = Spend(limits.max_tokens, FileJournal(journal) if journal else None)
         self.cost: dict[str, dict[str, int]] = {}
@@ -96,7 +98,7 @@ class Lab:
         waiting = deque({job.id: job for job in jobs if job.id not in final}.values())
         self._tried |= {job.id for job in waiting}
         address = self._limits.scheduler
-        with closing(Cluster(address)) if address and waiting else nullcontext() as cluster:
+        with closing(Cluster(address, self.spend)) if address and waiting else nullcontext() as cluster:
             self._drain(
                 waiting, cluster, lambda left: self._progress(phase, len(jobs) - left, len(jobs), self.spend.spent)
             )
@@ -109,35 +111,31 @@ class Lab:
         try:
             while waiting or running:
                 while waiting and self._has_room(len(running)):
-                    running.add(self._start(waiting.popleft(), cluster, len(running)))
+                    running.add(self._start(waiting.popleft(), cluster))
                 show(len(waiting) + len(running))
                 ended = wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done
+                if cluster:
+                    cluster.count()
                 for row in self._store([future.result() for future in ended]):
                     self._check(row)
                 running -= ended
         finally:  # on Ctrl-C too: what is under way is half paid for. A second Ctrl-C abandons it.
+            if cluster and running:
+                cluster.cancel_if_idle()
             for future in as_completed(running):
                 if not future.exception():
                     self._store([future.result()])
         show(0)
 
-    def _start(self, job: Job, cluster: Cluster | None, running: int) -> Future[list[AnyRow]]:
-        if cluster is None:
-            return detach(partial(perform, job, self.spend, self._limits.timeout))
-        # A worker cannot ask before each call, so it is given its share of what is left.
-        allowance = self.spend.grant(self._limits.concurrency - running if self._has_room(running + 1) else 1)
-        work = partial(_perform_within, job, allowance, self._limits.timeout)
-        return detach(partial(cluster.run, work, partial(self.spend.settle, allowance or 0)))
+    def _start(self, job: Job, cluster: Cluster | None) -> Future[list[AnyRow]]:
+        work = partial(perform, job, timeout=self._limits.timeout)
+        return detach(partial(cluster.run, work) if cluster else partial(work, self.spend))
 
     def _has_room(self, running: int) -> bool:
         """Near the spend limit, one piece runs at a time, so that the limit cuts off one at most."""
         if running and self.spend.limit is not None:
             needed = 2 * (running + 1) * self._dearest
-            return (
-                running < self._limits.concurrency
-                and 0 < needed <= self.spend.limit - self.spend.spent
-                and self.spend.left >= 2 * self._dearest
-            )
+            return running < self._limits.concurrency and 0 < needed <= self.spend.limit - self.spend.spent
         return running < self._limits.concurrency
 
     def _store(self, ended: list[list[AnyRow]]) -> list[WorkRow]:
@@ -162,17 +160,11 @@ class Lab:
     def _check(self, row: WorkRow) -> None:
         self._outages = self._outages + 1 if row.status == "outage" else 0
         if row.status == "stopped":
-            raise Stopped(f"stopped at {self.spend.spent:,} tokens, before passing the limit; raise it to resume")
+            raise Stopped(f"stopped before passing the limit of {self.spend.limit:,} tokens; raise it to resume")
         if self._outages >= _OUTAGES_IN_A_ROW:
             raise Stopped(
                 f"stopped after {self._outages} outages in a row; run again to resume. The last: {row.detail}"
             )
-
-
-def _perform_within(job: Job, allowance: int | None, timeout: float, journal: Journal) -> list[AnyRow]:
-    spend = Spend(allowance, journal)
-    *content, row = perform(job, spend, timeout)
-    return [*content, row.model_copy(update={"tokens": spend.spent})]  # a dead worker's included
 
 
 def perform(job: Job, spend: Spend, timeout: float) -> list[AnyRow]:
@@ -192,6 +184,8 @@ def perform(job: Job, spend: Spend, timeout: float) -> list[AnyRow]:
     elif isinstance(error := future.exception(), Diverged):
         fields |= {"status": "diverged", "detail": str(error)}
     elif error and meter.is_outage(error):
+        if getattr(error, "status_code", None) in (401, 404):
+            raise Stopped(f"the provider refused the key or the model's name; mend that to resume. {error}") from error
         fields |= {"status": "outage", "detail": f"{type(error).__name__}: {error}"[:500]}
     elif isinstance(error, SuiteError):
         raise error

@@ -1,58 +1,110 @@
 """Send pieces of work to Dask workers, which run the same `perform` as a local thread does."""
 
 import io
+import logging
 import pickle
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
 
 from pairctx.middleware._summarize import as_model
+from pairctx.middleware._vocabulary import wait_for_vocabulary
+from pairctx.triggers._log import log
 
-from .._errors import Stopped
-from .spend import Journal
+from .._errors import Stopped, SuiteError
+from .spend import Spend
 from .suite import LOADED, load_suite
 
 T = TypeVar("T")
 
 
 class Cluster:
-    def __init__(self, address: str) -> None:
+    """Its workers spend from one account on the scheduler, within what `spend` has left."""
+
+    def __init__(self, address: str, spend: Spend) -> None:
         try:
             import distributed
         except ImportError:
             raise ValueError("a scheduler needs the 'dask' extra of pairctx") from None
         self._dask: Any = distributed
         try:
+            self._dask.comm.get_address_host(address)  # a client with an unknown scheme hangs at exit
             self._client = self._dask.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise ValueError(f"no Dask scheduler answers at {address}: {error}") from None
+        if not self._client.nthreads():
+            log(logging.WARNING, "pairctx.scheduler.idle", advice=f"{address} has no workers; waiting for one")
+        self._spend, self._counted, self._account = spend, 0, f"pairctx-{uuid4()}"
+        self._terms = self._account, spend.left, wait_for_vocabulary()
 
-    def close(self) -> None:
-        self._client.close()
-
-    def run(self, call: Callable[[Journal], T], settle: Callable[[int], None]) -> T:
-        """The journal is on the scheduler, so work that is run again knows what its dead worker had spent."""
-        spent = 0
-        try:
-            payload, journal = _packed(call), self._dask.Variable(client=self._client)
-            journal.set(0)
-            # Not pure, or Dask would take equal calls for one.
-            sent = self._client.submit(_unpack_and_call, payload, journal, pure=False)
-            try:
-                result: T = sent.result()
-            finally:
-                spent = journal.get()
-                journal.delete()
-            return result
+    def run(self, call: Callable[[Spend], T]) -> T:
+        payload = _packed(call)
+        try:  # not pure, or Dask would take equal calls for one
+            result: T = self._client.submit(_call_on_worker, payload, *self._terms, pure=False).result()
         except self._dask.KilledWorker as error:
             raise Stopped(f"one piece of work killed each worker that ran it; see their logs. {error}") from None
-        finally:
-            settle(spent)
+        except (OSError, CancelledError, self._dask.client.ClosedClientError) as error:
+            raise Stopped(f"the scheduler was lost; run again to resume. {error}") from None
+        return result
+
+    def count(self) -> None:
+        """Bring the run's own total up to date."""
+        with suppress(OSError, self._dask.client.ClosedClientError):  # the work reports a scheduler that is lost
+            total = _total(self._client, self._account)
+            self._spend.settle(0, total - self._counted)
+            self._counted = total
+
+    def cancel_if_idle(self) -> None:
+        """With no workers, waiting for the work under way would never end."""
+        with suppress(OSError, self._dask.client.ClosedClientError):
+            if not self._client.nthreads():
+                self._client.close()
+
+    def close(self) -> None:
+        self.count()
+        self._client.close()
 
 
-def _packed(call: Callable[[Journal], Any]) -> bytes:
+@dataclass(frozen=True)
+class _Entry:
+    """One worker's line in the account, which outlives the worker."""
+
+    client: Any
+    account: str
+    name: str = field(default_factory=lambda: str(uuid4()))
+
+    def get(self) -> int:
+        return 0
+
+    def set(self, value: int, /) -> None:
+        self.client.set_metadata([self.account, self.name], value)
+
+
+class _SharedSpend(Spend):
+    def __init__(self, limit: int | None, entry: _Entry) -> None:
+        super().__init__(limit, entry)
+        self._entry = entry
+
+    def reserve(self, counted: int, reply: int) -> int | None:
+        """Each worker writes before it reads, so two cannot both take the last tokens, and no lock can be orphaned."""
+        tokens = super().reserve(counted, reply)
+        if tokens and self.limit is not None and _total(self._entry.client, self._entry.account) > self.limit:
+            self.settle(tokens, 0)
+            return None
+        return tokens
+
+
+def _total(client: Any, account: str) -> int:
+    return sum(client.get_metadata(account, {}).values())
+
+
+def _packed(call: Callable[[Spend], Any]) -> bytes:
     """A provider's client cannot be pickled, so a model or suite that was named is made again from its name."""
     import cloudpickle
 
@@ -71,13 +123,29 @@ def _packed(call: Callable[[Journal], Any]) -> bytes:
     return payload.getvalue()
 
 
-def _unpack_and_call(payload: bytes, journal: Journal) -> Any:
-    return pickle.loads(payload)(journal)  # from the user's own client, as all of Dask's work is
+def _call_on_worker(payload: bytes, account: str, limit: int | None, has_vocabulary: bool) -> Any:
+    if wait_for_vocabulary() != has_vocabulary:
+        lacking = "a worker" if has_vocabulary else "this machine"
+        raise Stopped(f"{lacking} lacks tiktoken's vocabulary, so budgets would differ: set its TIKTOKEN_CACHE_DIR")
+    return pickle.loads(payload)(_spend(account, limit))  # from the user's own client, as all of Dask's work is
+
+
+@lru_cache(16)
+def _spend(account: str, limit: int | None) -> Spend:
+    from distributed import get_client
+
+    return _SharedSpend(limit, _Entry(get_client(), account))
 
 
 @cache
-def _suite(spec: str, agent_model: str | None) -> Any:
-    return load_suite(spec, agent_model)
+def _suite(spec: str, agent_model: str | None, version: str) -> Any:
+    try:
+        suite = load_suite(spec, agent_model)
+    except SuiteError as error:
+        raise SuiteError(f"a worker {error}") from None
+    if LOADED[id(suite)][-1] != version:
+        raise SuiteError(f"a worker has another version of the suite {spec!r}: update it, and restart the workers")
+    return suite
 
 
 @cache

@@ -47,12 +47,8 @@ class Spend:
             return tokens
 
     @property
-    def left(self) -> int:
-        return max(0, (self.limit or 0) - self.spent - self._reserved)
-
-    def grant(self, shares: int) -> int | None:
-        """Reserve one share of what is left, if there is a limit."""
-        return None if self.limit is None else self.reserve(0, self.left // shares) or 0
+    def left(self) -> int | None:
+        return None if self.limit is None else max(0, self.limit - self.spent - self._reserved)
 
     def settle(self, reserved: int, spent: int, undercount: float = 0) -> None:
         with self._lock:

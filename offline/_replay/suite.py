@@ -1,29 +1,34 @@
 """The contract between replay and the user's tasks."""
 
 import importlib
+import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol, cast
 
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 
 from pairctx.middleware import Compactor
+from pairctx.middleware._entries import digest
 
 from .._errors import SuiteError
 
 MENDING = "Runs are stored, so once the suite is mended, use a new folder."
-LOADED: dict[int, tuple[object, str, str | None]] = {}
-"""Each suite that was loaded by name, with that name, for a worker to load it again."""
+_OPTIONS = ("keep_patterns", "never_keep", "pin", "keep_turns", "keep_thinking", "transcript", "token_counter")
+LOADED: dict[int, tuple[object, str, str | None, str]] = {}
+"""Each suite that was loaded by name, with that name and its version, for a worker to load it again."""
 
 
 class Episode(Protocol):
     """One attempt at a task, in an environment of its own.
 
     An empty `input` lets the simulated user speak first. It may also have `max_steps` (default 50), `config`,
-    `context`, `reply(state)`, `snapshot()` with `restore(bytes)`, and `close()`.
+    `context`, `compactor_options`, `reply(state)`, `snapshot()` with `restore(bytes)`, and `close()`.
     """
 
     input: dict[str, Any]
@@ -48,7 +53,8 @@ def load_suite(spec: str, agent_model: str | None = None) -> Suite:
     folder = Path(module).parent if module.endswith(".py") else Path()
     sys.path.insert(0, str(folder.absolute()))
     try:
-        found = getattr(importlib.import_module(Path(module).stem if module.endswith(".py") else module), name)
+        imported = importlib.import_module(Path(module).stem if module.endswith(".py") else module)
+        found, version = getattr(imported, name), _version_of(imported)
         is_factory = isinstance(found, type) or (callable(found) and not hasattr(found, "tasks"))
         if agent_model and not is_factory:
             raise TypeError("only a class or a function can be given --agent-model")
@@ -58,8 +64,14 @@ def load_suite(spec: str, agent_model: str | None = None) -> Suite:
     except Exception as error:
         raise SuiteError(f"cannot load the suite {spec!r}: {type(error).__name__}: {error}") from error
     _require(suite, f"the suite {spec!r}", "tasks", "episode")
-    LOADED[id(suite)] = suite, spec, agent_model
+    LOADED[id(suite)] = suite, spec, agent_model, version
     return cast(Suite, suite)
+
+
+@cache
+def _version_of(module: ModuleType) -> str:
+    """Kept from the first call, since a module that is edited is not imported again."""
+    return digest(inspect.getsource(module))
 
 
 def name_of_suite(suite: Suite) -> str:
@@ -89,6 +101,14 @@ def opened(suite: Suite, task: str) -> Iterator[Any]:
 
 def max_steps(episode: Episode) -> int:
     return getattr(episode, "max_steps", None) or 50
+
+
+def compactor_options(episode: Episode) -> dict[str, Any]:
+    """The application's settings that shape a view, and that a policy does not hold."""
+    options = dict(getattr(episode, "compactor_options", None) or {})
+    if stray := [name for name in options if name not in _OPTIONS]:
+        raise SuiteError(f"an episode's compactor_options cannot set {stray[0]!r}, only {', '.join(_OPTIONS)}")
+    return options
 
 
 def _require(value: object, what: str, *names: str) -> None:

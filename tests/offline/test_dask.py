@@ -9,11 +9,12 @@ import pytest
 from distributed import Client
 
 from pairctx.offline import BoundaryLog, Limits, compare
-from support import ROOT, pairctx
+from support import COMMAND, ROOT, pairctx
 from support.postgres import free_port
 from support.suites import POLICY, Painting, record
 
 pytestmark = pytest.mark.slow
+ENVIRONMENT = {"PYTHONPATH": str(ROOT / "tests")}
 SUITE = """
 import itertools, os, pathlib, signal
 from support.suites import Painting, painter
@@ -32,15 +33,13 @@ suite = Painting(agent=noted)
 
 @pytest.fixture(scope="module")
 def cluster():
-    port, environment = free_port(), {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
-    address, quiet = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
     def start(role, *arguments):
         command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *arguments, *quiet]
-        return subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+        return subprocess.Popen(command, env=os.environ | ENVIRONMENT, stderr=subprocess.DEVNULL)
 
     scheduler = start("scheduler", "--port", str(port))
     workers = [start("worker", address, "--nthreads", "2", "--no-nanny") for _ in range(2)]
@@ -91,8 +90,17 @@ def test_a_run_gives_the_local_result_though_a_worker_is_killed(cluster, tmp_pat
     assert outcome(remote) == outcome(local)
     # The calls that the dead worker had made are paid for, and counted.
     assert int((tmp_path / "local" / "spent").read_text()) < int((tmp_path / "remote" / "spent").read_text())
-    assert run("compare", "--scheduler", address, "--max-tokens", 10**6)["policies"][0]["accuracy"] == 0
-    assert "raise it" in pairctx("compare", *common, "--scheduler", address, "--max-tokens", 6_000, fails=True).stderr
+
+    # The workers spend from one total, however many pieces run at once.
+    cost, remotely = run("compare")["tokens"], ["--scheduler", address, "--concurrency", 64]
+    assert run("compare", *remotely, "--max-tokens", 2 * cost)["tokens"] == cost
+    stopped = pairctx("compare", *common, *remotely, "--max-tokens", cost // 2, "--out", tmp_path / "cut", fails=True)
+    assert "raise it" in stopped.stderr and cost // 4 < int((tmp_path / "cut" / "spent").read_text()) <= cost // 2
+
+    (tmp_path / "noted_suite.py").write_text(f"{SUITE}edited = True\n")
+    command = [*COMMAND, "compare", *map(str, common + remotely)]
+    refusal = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True).stderr
+    assert "a worker has another version of the suite" in refusal
 
 
 def test_a_named_model_is_made_again_on_the_worker_and_each_draw_is_its_own(cluster, tmp_path, provider):

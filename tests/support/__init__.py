@@ -1,6 +1,7 @@
 """Scripted stand-ins for models, and real graphs to run them in."""
 
 import json
+import sys
 import time
 from collections.abc import Callable
 from itertools import count
@@ -23,6 +24,7 @@ from pairctx.middleware import Compactor, Prompt
 from pairctx.offline._cli import app as command
 from pairctx.triggers import RiskModel, TokenBudget
 
+COMMAND = [sys.executable, "-c", "from pairctx.offline._cli import app; app()"]
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 ADAPTERS = ["wrap", "middleware", "node", "pre_model_hook"]
