@@ -1,6 +1,7 @@
 """The export: JSON Lines, with a header, one row a line, and a last line that shows the file is whole."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -18,6 +19,7 @@ from ._rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump
 from ._thread import message_from
 
 _NAME = "pairctx-export"
+_HEADER = re.compile(rb'"kind"\s*:\s*"pairctx-export"')
 _LONGEST_LINE = 128 * 2**20
 _DEEPEST = 200
 
@@ -28,18 +30,31 @@ def write_export(path: Path, threads: Iterable[list[AnyRow]]) -> Counter[str]:
         print(json.dumps({"kind": _NAME, "format": FORMAT}), file=file)
         for rows in filter(None, threads):
             counts.update(["thread", *(row.kind for row in rows)])
-            file.writelines(f"{json.dumps(dump(row))}\n" for row in rows)
+            file.writelines(map(line_of, rows))
         print(json.dumps({"kind": "end"}), file=file)
     return counts
 
 
+def line_of(row: AnyRow) -> str:
+    """What could not be imported again is refused."""
+    data = dump(row)
+    if len(line := f"{json.dumps(data)}\n") > _LONGEST_LINE or not _is_shallow(data, line):
+        limits = f"longer than {_LONGEST_LINE // 2**20} MiB or nested over {_DEEPEST} deep"
+        raise FileFormatError(f"the thread {row.thread!r} has a {row.kind} that is {limits}; leave that thread out")
+    return line
+
+
+def _is_shallow(data: Any, line: str) -> bool:
+    return line.count("{") + line.count("[") <= _DEEPEST or is_data(data, _DEEPEST)
+
+
 def is_export(path: Path) -> bool:
     with path.open("rb") as file:
-        return _NAME.encode() in file.read(4_096).lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0][:64]
+        return bool(_HEADER.search(file.read(4_096).lstrip(b"\xef\xbb\xbf \t\r\n").partition(b"\n")[0][:64]))
 
 
 def read_export(path: Path) -> Iterator[AnyRow]:
-    thread, known, ended = None, set[str | None](), False
+    thread, known, ended = None, set[str | None](), True
     with path.open("rb") as file:
         for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE + 1), b""), 1):
             try:
@@ -49,6 +64,8 @@ def read_export(path: Path) -> Iterator[AnyRow]:
                     continue
                 data = json.loads(text)
                 kind = data.get("kind") if isinstance(data, dict) else None
+                if kind == _NAME and not ended:
+                    raise ValueError("the export before this one is cut short")
                 ended = kind == "end"
                 if kind == _NAME and data.get("format") != FORMAT:
                     raise ValueError(
@@ -60,7 +77,7 @@ def read_export(path: Path) -> Iterator[AnyRow]:
                 if row.thread != thread:
                     thread, known = row.thread, {None}
                 _check_references(row, known)
-            except (ValueError, RecursionError) as error:
+            except (ValueError, OverflowError, RecursionError) as error:
                 raise FileFormatError(f"{path}, line {number}: {_cause(error)}") from None
             yield row
     if not ended:
@@ -77,7 +94,7 @@ def _row(data: Any) -> AnyRow:
 
 
 def _check_references(row: AnyRow, known: set[str | None]) -> None:
-    if missing := [reference for reference in row.references() if reference not in known]:
+    if missing := [reference for reference in row._references() if reference not in known]:
         raise ValueError(f"it refers to {missing[0]!r}, which no earlier line of its thread holds")
     if isinstance(row, LinkRow) and row.id != digest(row.before, row.item):
         raise ValueError("the link's id does not match its content")  # a wrong one could make a list endless

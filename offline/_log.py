@@ -28,7 +28,7 @@ from ._checkpoints import is_database, read_checkpoints
 from ._conversations import Conversation, read_conversations
 from ._encoding import Encoder, PendingStep, Transcript
 from ._errors import LogError
-from ._export import is_export, read_export, write_export
+from ._export import is_export, line_of, read_export, write_export
 from ._redaction import Redact, redacted
 from ._rows import AnyRow, StepRow, dump
 from ._store import Store
@@ -176,6 +176,8 @@ class BoundaryLog:
 
     def prune(self, older_than: timedelta) -> int:
         """Erase each thread in which nothing has been recorded for this long. Returns how many."""
+        if not isinstance(older_than, timedelta):
+            raise TypeError(f"older_than must be a timedelta, such as timedelta(days=30), not {older_than!r}")
         if older_than < timedelta(0):
             raise ValueError("that time is in the future, so every thread would be erased")
         self.flush()
@@ -204,7 +206,7 @@ class BoundaryLog:
         for conversation in source:
             encoder = Encoder(conversation.id, datetime.now(UTC), set(), self._redact)
             encoder.conversation(conversation)
-            yield from encoder.rows
+            yield from filter(line_of, encoder.rows)  # which refuses what no export could hold
 
     def _after_fork(self) -> None:
         self._lock = threading.Lock()

@@ -72,8 +72,8 @@ class Store:
 
     def write(self, connection: sa.Connection, rows: Iterable[AnyRow]) -> None:
         remaining = iter(rows)
-        while batch := {(row.thread, row.kind, row.id): row for row in islice(remaining, 500)}:
-            connection.execute(self._upsert, [_columns(batch[key]) for key in sorted(batch)])
+        while batch := _next_batch(remaining):
+            connection.execute(self._upsert, batch)
 
     def content_ids(self, connection: sa.Connection, thread: str) -> set[str]:
         return set(
@@ -196,6 +196,16 @@ def _version(connection: sa.Connection) -> int | None:
         return None
     version: int | None = connection.scalar(sa.select(sa.func.max(_format.c.version)))
     return version
+
+
+def _next_batch(rows: Iterator[AnyRow]) -> list[dict[str, str]]:
+    """Bounded in rows and in bytes, each key once, and in one order for every writer."""
+    batch, size = {}, 0
+    for row in islice(rows, 500):
+        columns = batch[row.thread, row.kind, row.id] = _columns(row)
+        if (size := size + len(columns["fields"])) > 4 * 2**20:
+            break
+    return [batch[key] for key in sorted(batch)]
 
 
 def _columns(row: AnyRow) -> dict[str, str]:

@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import UTC, datetime
 from functools import reduce
 from typing import Annotated, TypedDict
@@ -12,7 +13,7 @@ from langgraph.graph import MessagesState
 from langgraph.graph.message import add_messages
 
 from pairctx.middleware import Extract, Policy
-from pairctx.offline import BoundaryLog, Conversation, Placeholders
+from pairctx.offline import BoundaryLog, Conversation, FileFormatError, Placeholders, Selection
 from pairctx.triggers import TokenBudget
 from support import Agent, Model, history, listed, pairctx, plain_graph, steps, text, thread
 
@@ -79,6 +80,8 @@ DAMAGE = {
     "tokens: Field required": lambda lines: [*lines[:-3], lines[-3].replace('"tokens":', '"x":'), *lines[-2:]],
     "no earlier line": lambda lines: [lines[0], *lines[2:]],
     "nested over 200": lambda lines: [*lines[:-2], "[" * 201 + "]" * 201, lines[-1]],
+    "before this one is cut short": lambda lines: [*lines[:-3], lines[0], lines[-1]],
+    "out of range": lambda lines: [*lines[:-2], re.sub('"time": ".*?"', '"time": "0001-01-01T00:00+05:00"', lines[-2])],
     "cut short": lambda lines: lines[:-1],
     "format 2": lambda lines: [lines[0].replace("1", "2"), *lines[1:]],
 }
@@ -98,6 +101,34 @@ def test_a_bad_line_is_reported_by_number_and_nothing_is_imported(source, locati
     number = int(error.split("line ")[1].split(":")[0])
     assert cause in error and (cause == "cut short" or damaged[number - 1] != lines[number - 1])
     assert listed(location) == listed(location, "--by", "policy") == []
+
+
+def test_what_could_not_be_imported_again_is_refused_on_the_way_in_and_out(tmp_path):
+    deep = AIMessage("", additional_kwargs=reduce(lambda inner, _: {"in": inner}, range(220), {}))
+    with BoundaryLog(tmp_path / "log.db") as log:
+        with pytest.raises(FileFormatError, match=r"'imported' .* nested over 200"):
+            log.import_from([Conversation("imported", [HumanMessage("Go."), deep])])
+        Agent(recorder=log).compactor.wrap(plain_graph(Model()).compile()).invoke(
+            {"messages": ["Go.", deep]}, thread("t")
+        )
+        with pytest.raises(FileFormatError, match=r"'t' .* nested over 200"):
+            log.export(tmp_path / "export.jsonl")
+    assert not (tmp_path / "export.jsonl").exists()
+
+
+def test_the_command_redacts_what_it_imports(tmp_path):
+    chat = {"id": "pairctx-export-bug", "messages": [{"role": "user", "content": "I am jo@example.com"}]}
+    (tmp_path / "chats.jsonl").write_text(json.dumps(chat))
+    pairctx("log", "import", tmp_path / "chats.jsonl", "--log", tmp_path / "log.db", "--redact", r"\S+@\S+")
+    lines = exported(tmp_path / "log.db", tmp_path / "export.jsonl")
+    assert "I am redacted_" in lines and "jo@" not in lines
+
+
+def test_a_time_in_python_is_not_the_commands_text(source):
+    with pytest.raises(TypeError, match="must be datetimes"):
+        Selection(since="7d")
+    with pytest.raises(TypeError, match="must be a timedelta"):
+        source.prune("30d")
 
 
 def test_an_import_is_redacted_too(source, tmp_path):
