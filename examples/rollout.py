@@ -19,9 +19,9 @@ ROOMY = 'name = "roomy"\n[trigger]\nkind = "budget"\ntokens = 1000\n'
 TIGHT = 'name = "tight"\n[trigger]\nkind = "budget"\ntokens = 600\n'
 
 folder = Path(sys.argv[1] if sys.argv[1:] else tempfile.mkdtemp())
-folder.mkdir(exist_ok=True)
+(folder / "tight").mkdir(parents=True, exist_ok=True)
 (folder / "policy.toml").write_text(ROOMY)
-(folder / "tight.toml").write_text(TIGHT)
+(folder / "tight" / "policy.toml").write_text(TIGHT)
 log = BoundaryLog(folder / "pairctx.db")
 compactor = Compactor(policy=folder / "policy.toml", recorder=log)
 customers = (f"CUS-{number}" for number in count(2000))
@@ -50,7 +50,7 @@ def stage(title, policy):
 
 stage("1. Deploy", ROOMY)
 stage("2. Shadow a tighter budget", ROOMY + '[shadows.tight]\nkind = "budget"\ntokens = 600\n')
-stage("3. Give it half of the threads", ROOMY + '[canary]\npolicy = "tight.toml"\nshare = 0.5\n')
+stage("3. Give it half of the threads", ROOMY + '[canary]\npolicy = "tight/policy.toml"\nshare = 0.5\n')
 stage("4. Promote it", TIGHT)
 print(f"\n5. Export\n  {log.export(folder / 'export.jsonl')} in {folder / 'export.jsonl'}")
 print(f"\nNow try: pairctx log list --by policy --log {folder / 'pairctx.db'}")

@@ -66,7 +66,7 @@ class Compaction:
             summary=view.state.summary,
             task=text_of(view.task.message.content) if view.task and view.task_is_before(plan.view.cut) else "",
             focus=self.finder.redact(self.request.focus or ""),
-            max_tokens=plan.allowance if getattr(self.policy.compressor, "fills_room", False) else plan.summary_tokens,
+            max_tokens=plan.allowance if getattr(self.policy.compressor, "_fills_room", False) else plan.summary_tokens,
             system=[*frame.system, *(entry.message for entry in view.system)],
             tools=frame.tools,
             prefix=[*frame.system, *prefix] if complete else [],

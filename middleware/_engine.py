@@ -107,7 +107,7 @@ class Engine:
             decision = Decision(False, "trigger failed")
         if decision.score is not None:
             log(logging.INFO, "pairctx.decision", thread=request.thread, tokens=signals.tokens, **asdict(decision))
-        capacity = decision.capacity or (signals.room(signals.window) if signals.window else 0)
+        capacity = decision.capacity or (signals._room(signals.window) if signals.window else 0)
         if request.focus is not None:
             return replace(decision, compact=True, reason="request", capacity=capacity or None)
         if isinstance(policy.trigger, Never):
@@ -115,7 +115,7 @@ class Engine:
         if request.overflow:
             # There is one retry, and our count has just proved unreliable, so aim well under.
             window = reported_window(request.overflow)
-            capacity = min(signals.room(window), signals.tokens) * 3 // 4 if window else signals.tokens // 2
+            capacity = min(signals._room(window), signals.tokens) * 3 // 4 if window else signals.tokens // 2
             return replace(decision, compact=True, reason="overflow", capacity=max(capacity, 1))
         if 0 < capacity < signals.tokens and not decision.compact:
             return replace(decision, compact=True, reason="window", capacity=capacity)

@@ -34,7 +34,7 @@ class LivePolicy:
 
     @property
     def first_needs_window(self) -> bool:
-        return self._policy is self._first and self._first.needs_window
+        return self._policy is self._first and self._first._needs_window
 
     def current(self) -> Policy:
         if self._is_due():
@@ -45,7 +45,7 @@ class LivePolicy:
         if self._is_due():
             with suppress(TimeoutError):  # a file system that hangs must not hold the agent
                 yield Effect(self._follow, timeout=_CHECK_SECONDS)
-        policy = self._policy.for_thread(request.name)
+        policy = self._policy._for_thread(request.name)
         return policy if request.override is None else self._overridden(policy, request.override)
 
     def swap(self, policy: Policy | Path | None, change: Callable[[Policy], Policy]) -> Policy:
@@ -113,5 +113,5 @@ class LivePolicy:
 
     @staticmethod
     def _require_window(policy: Policy, adapter: str | None) -> None:
-        if adapter and policy.needs_window:
+        if adapter and policy._needs_window:
             raise SettingsError(f"{adapter}() cannot see the agent's window, so a budget's fraction needs window= too")

@@ -20,7 +20,7 @@ class LLMLingua2:
     model: str = "microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank"
     device: str = "cpu"
     literals: ClassVar[bool] = False
-    fills_room: ClassVar[bool] = True
+    _fills_room: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not find_spec("llmlingua"):

@@ -76,7 +76,7 @@ def plan_trimming(before: View, trimmer: Trimmer, wanted: int | None, capacity: 
     """Trimming costs nothing, so any gain is worth having. An earlier summary stays as it is."""
     budget = wanted if wanted and before.tokens > wanted else before.tokens // 2
     budget = min(budget, capacity or budget)
-    after = trimmer.trim(before, budget)
+    after = trimmer._trim(before, budget)
     if capacity and after.tokens > capacity:
         after = _clip_results(after, budget, capacity, budget // 4)
     return Plan(after, [], budget, 0, 0, crowded=after.tokens > budget, worthwhile=after.tokens < before.tokens)

@@ -48,6 +48,8 @@ class Policy:
         """Read a policy file. `model` writes the summaries, if the policy has any."""
         from ._policy_file import PolicyReader
 
+        if not isinstance(path, str | PathLike):
+            raise SettingsError(f"expected a Policy or the path of a policy file, not a {type(path).__name__}")
         return PolicyReader(model).load(Path(path))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -62,12 +64,12 @@ class Policy:
         return digest(describe(self.trigger), describe(self.compressor), *sorted(self.tool_kinds.items()))[:12]
 
     @property
-    def needs_window(self) -> bool:
+    def _needs_window(self) -> bool:
         return any(map(needs_window, (self.trigger, *self.shadows.values()))) or bool(
-            self.canary and self.canary.policy.needs_window
+            self.canary and self.canary.policy._needs_window
         )
 
-    def for_thread(self, thread: str) -> "Policy":
+    def _for_thread(self, thread: str) -> "Policy":
         return self.canary.policy if self.canary and in_share(thread, self.canary.share, "canary") else self
 
 

@@ -92,10 +92,10 @@ class Prompt:
     def __str__(self) -> str:
         """The prompt as its file holds it."""
         head = f"---\nformat: {_FORMAT}\n---\n\n# First\n\n{self.first}\n\n# Update\n\n{self.update}"
-        return f"{head}\n\n# Sections\n\n{self.outline}\n"
+        return f"{head}\n\n# Sections\n\n{self._outline}\n"
 
     @property
-    def outline(self) -> str:
+    def _outline(self) -> str:
         return "\n\n".join(map(str, self.sections))
 
     @property
@@ -105,7 +105,7 @@ class Prompt:
     @cached_property
     def hash(self) -> str:
         """Of the words alone, so that line endings and blank lines do not change it."""
-        return digest(self.first.split(), self.update.split(), self.outline.split())[:12]
+        return digest(self.first.split(), self.update.split(), self._outline.split())[:12]
 
     @cached_property
     def fields(self) -> tuple[str, ...]:

@@ -16,14 +16,14 @@ class Trimmer(ABC):
         return span.summary
 
     @abstractmethod
-    def trim(self, view: View, budget: int) -> View: ...
+    def _trim(self, view: View, budget: int) -> View: ...
 
 
 @dataclass(frozen=True)
 class Fifo(Trimmer):
     """Drops the oldest whole turns until the view fits."""
 
-    def trim(self, view: View, budget: int) -> View:
+    def _trim(self, view: View, budget: int) -> View:
         return _dropped(view, budget)
 
 
@@ -31,7 +31,7 @@ class Fifo(Trimmer):
 class MaskResults(Trimmer):
     """Blanks all older tool results at once, so that the view then stays the same for many steps."""
 
-    def trim(self, view: View, budget: int) -> View:
+    def _trim(self, view: View, budget: int) -> View:
         recent = view.starts[-view.layout.keep_turns :]
 
         def masked(keep: int) -> View:

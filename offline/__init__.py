@@ -12,7 +12,7 @@ from ._replay.suite import Episode, Suite
 from ._replay.verify import Replay, replay
 from ._report.page import report
 from ._scores import Comparison
-from ._simulate import Simulation, needed_ids, simulate
+from ._simulate import Simulation, simulate
 from ._thread import Boundary, Selection
 from ._train.judgement import Judgement
 from ._train.run import train_trigger
@@ -38,7 +38,6 @@ __all__ = [
     "adapt",
     "compare",
     "estimate_adaptation",
-    "needed_ids",
     "read_conversations",
     "replay",
     "report",

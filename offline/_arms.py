@@ -31,13 +31,13 @@ def compare_arms(threads: Iterable[Thread], selection: Selection) -> list[dict[s
         for boundary in thread.boundaries(selection):
             spent = boundary.usage["input_tokens"] + boundary.usage["output_tokens"]
             totals[_arm(boundary)].update(
-                boundary.aftermath, boundaries=1, fallbacks=int(boundary.fallback is not None), compressor_tokens=spent
+                boundary._aftermath, boundaries=1, fallbacks=int(boundary.fallback is not None), compressor_tokens=spent
             )
         for arm in {_arm(step) for step in steps}:
             totals[arm]["threads"] += 1
         # A simulation has no bearing on how the thread ended.
         for last in [step for step in thread.of(StepRow) if not step.simulated][-1:]:
-            if thread.outcome is not None and selection.takes(last):
+            if thread.outcome is not None and selection._takes(last):
                 totals[_arm(last)]["outcomes"] += 1
                 outcomes[_arm(last)] += thread.outcome
     return [

@@ -18,7 +18,7 @@ class Row(Strict):
     id: str
     time: Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
 
-    def references(self) -> Iterator[str | None]:
+    def _references(self) -> Iterator[str | None]:
         """The ids of the content rows, in the same thread, that this row needs."""
         yield from ()
 
@@ -48,7 +48,7 @@ class LinkRow(Row):
     spliced: bool = False
     """The item is a list, whose own items follow."""
 
-    def references(self) -> Iterator[str | None]:
+    def _references(self) -> Iterator[str | None]:
         yield from (self.before, self.item)
 
 
@@ -84,7 +84,7 @@ class StepRow(Row):
     messages: str | None
     """The transcript after the step."""
 
-    def references(self) -> Iterator[str | None]:
+    def _references(self) -> Iterator[str | None]:
         yield from (self.frame, self.messages)
 
 
@@ -142,7 +142,7 @@ class BoundaryRow(Resumption):
     state_maps: list[str]
     """The keys of the state whose value is an object, stored as a list of [key, value]."""
 
-    def references(self) -> Iterator[str | None]:
+    def _references(self) -> Iterator[str | None]:
         yield from (self.transcript, self.pre, self.post, self.frame, *self.state.values())
 
 
@@ -155,7 +155,7 @@ class ConversationRow(Row):
     frame: str
     messages: str | None
 
-    def references(self) -> Iterator[str | None]:
+    def _references(self) -> Iterator[str | None]:
         yield from (self.frame, self.messages)
 
 
@@ -177,7 +177,7 @@ class WorkRow(Row):
     result: dict[str, Any]
     messages: str | None
 
-    def references(self) -> Iterator[str | None]:
+    def _references(self) -> Iterator[str | None]:
         yield self.messages
 
 

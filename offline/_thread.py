@@ -57,7 +57,7 @@ class Boundary(Resumption):
         return not (self.redacted or self.simulated)
 
     @property
-    def aftermath(self) -> dict[str, int]:
+    def _aftermath(self) -> dict[str, int]:
         """Of the first five tool calls afterwards: how many there were, failed, and had been made before."""
         seen = {action.key for action in actions_in(map(as_message, self.transcript))}
         counts = {"calls_after": 0, "errors_after": 0, "repeats_after": 0}
@@ -74,7 +74,7 @@ class Boundary(Resumption):
             "summary": self.summary,
             "outcome": self.outcome,
             "replayable_live": self.replayable_live,
-            **self.aftermath,
+            **self._aftermath,
         }
         return (
             {name: getattr(self, name) for name in BoundaryFacts.model_fields}
@@ -96,8 +96,10 @@ class Selection:
     def __post_init__(self) -> None:
         if isinstance(self.threads, str):
             object.__setattr__(self, "threads", [self.threads])
+        if not all(isinstance(time, datetime | None) for time in (self.since, self.until)):
+            raise TypeError("since and until must be datetimes, such as datetime.now() - timedelta(days=7)")
 
-    def takes(self, row: Row) -> bool:
+    def _takes(self, row: Row) -> bool:
         named = self.policy in (None, getattr(row, "policy", None), getattr(row, "policy_hash", None))
         after = not self.since or row.time >= self.since.astimezone()
         return named and after and (not self.until or row.time < self.until.astimezone())
@@ -110,7 +112,7 @@ class Thread:
         self._messages: dict[str, BaseMessage] = {}
 
     def of(self, kind: type[R], selection: Selection | None = None) -> list[R]:
-        return [row for row in self.rows if isinstance(row, kind) and (not selection or selection.takes(row))]
+        return [row for row in self.rows if isinstance(row, kind) and (not selection or selection._takes(row))]
 
     @cached_property
     def outcome(self) -> float | None:
@@ -149,12 +151,12 @@ class Thread:
         if selection == Selection(selection.threads):
             return list(self._with_content(self.rows))
         chosen: list[AnyRow] = [
-            row for row in self.rows if not isinstance(row, Content | OutcomeRow) and selection.takes(row)
+            row for row in self.rows if not isinstance(row, Content | OutcomeRow) and selection._takes(row)
         ]
         boundaries = {row.id for row in chosen if isinstance(row, BoundaryRow)}
-        chosen += (step for step in self.of(StepRow) if step.boundary in boundaries and not selection.takes(step))
+        chosen += (step for step in self.of(StepRow) if step.boundary in boundaries and not selection._takes(step))
         chosen += (
-            work for work in self.of(WorkRow) if work.about.get("boundary") in boundaries and not selection.takes(work)
+            work for work in self.of(WorkRow) if work.about.get("boundary") in boundaries and not selection._takes(work)
         )
         return list(self._with_content([*chosen, *self.of(OutcomeRow)])) if chosen else []
 
@@ -192,7 +194,7 @@ class Thread:
         for row in rows:
             stack: list[AnyRow] = [] if isinstance(row, Content) else [row]
             while stack:  # a chain is far deeper than Python lets a recursion go
-                needed = next((ref for ref in stack[-1].references() if ref not in sent), None)
+                needed = next((ref for ref in stack[-1]._references() if ref not in sent), None)
                 sent.add(needed)
                 if needed is None:
                     yield stack.pop()

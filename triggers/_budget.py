@@ -33,7 +33,7 @@ class TokenBudget:
                 raise ValueError(f"an overhead of {self.overhead} leaves no room in a window of {self.window}")
 
     @property
-    def needs_window(self) -> bool:
+    def _needs_window(self) -> bool:
         return self.fraction is not None and self.window is None
 
     def __call__(self, signals: Signals, /) -> Decision:
@@ -41,8 +41,8 @@ class TokenBudget:
         if self.tokens:
             budget = self.tokens
         elif window and self.fraction:
-            budget = signals.room(window * self.fraction, self.overhead)
+            budget = signals._room(window * self.fraction, self.overhead)
         else:
             raise ValueError("the agent's window is unknown: pass TokenBudget(fraction=..., window=...)")
-        capacity = signals.room(window, self.overhead) if window else None
+        capacity = signals._room(window, self.overhead) if window else None
         return Decision(signals.tokens > budget, "budget", budget, capacity)

@@ -33,7 +33,7 @@ class RiskTrigger:
         if signals.tokens <= self.tokens:
             return Decision(False, "budget", self.tokens, ceiling=self.ceiling)
         try:
-            score, shifts = self.model.explain(features(signals))
+            score, shifts = self.model._explain(features(signals))
         except Exception:
             score = math.nan
         if math.isnan(score):

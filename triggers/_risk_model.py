@@ -88,9 +88,9 @@ class RiskModel(_Data):
 
     def score(self, features: Mapping[str, float]) -> float:
         """The estimated chance that compacting now does harm."""
-        return self.explain(features)[0]
+        return self._explain(features)[0]
 
-    def explain(self, features: Mapping[str, float]) -> tuple[float, dict[str, float]]:
+    def _explain(self, features: Mapping[str, float]) -> tuple[float, dict[str, float]]:
         """The score, and how far each feature moved it from the average, before the link."""
         values = [features[name] for name in self.features]
         shifts = [w * (math.log1p(v) - c) for w, v, c in zip(self.weights, values, self.centres, strict=False)]

@@ -51,7 +51,7 @@ class Combination:
         object.__setattr__(self, "of", triggers)
 
     @property
-    def needs_window(self) -> bool:
+    def _needs_window(self) -> bool:
         return any(map(needs_window, self.of))
 
 

@@ -49,7 +49,7 @@ class Signals:
     activity: Callable[[], Activity] = field(default=Activity, compare=False, repr=False)
     """Worked out when asked for, since most steps never need it."""
 
-    def room(self, size: float, overhead: int = 0) -> int:
+    def _room(self, size: float, overhead: int = 0) -> int:
         """How large `tokens` may be if the whole request and its reply are to fit in `size`."""
         # Some clients default to an output limit of most of the window, which no reply uses.
         reply = min(self.reply_tokens, int(size) // 4)
@@ -92,7 +92,7 @@ def decide(trigger: Trigger, signals: Signals) -> Decision:
 
 def needs_window(trigger: Trigger) -> bool:
     """Whether the trigger can only decide where the adapter sees the agent's window."""
-    return bool(getattr(trigger, "needs_window", False))
+    return bool(getattr(trigger, "_needs_window", False))
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

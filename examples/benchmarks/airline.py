@@ -17,7 +17,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from scripted import Scripted
 
 from pairctx.middleware import Compactor
-from pairctx.offline import needed_ids, read_conversations
+from pairctx.offline import read_conversations
+from pairctx.offline._simulate import needed_ids
 from pairctx.triggers import TokenBudget
 
 ROWS = [

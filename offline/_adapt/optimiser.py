@@ -74,7 +74,7 @@ def propose(
     labels = {f"D{number}": item for number, item in enumerate(evidence, 1)}
     diagnoses = "\n\n".join(f"{label}: {item.diagnosis}\n{findings(item)}" for label, item in labels.items())
     (groups,) = answers(lab, [question(model, _RUN, {"Diagnoses": diagnoses}, _GROUP)])
-    parts = {"Sections": start.outline, "Diagnoses": diagnoses, "Mechanisms": groups}
+    parts = {"Sections": start._outline, "Diagnoses": diagnoses, "Mechanisms": groups}
     titles = "; ".join(section.title for section in start.sections)
     asks = [_WRITE.format(angle=angle, titles=titles, words=MOST_WORDS) for angle in _ANGLES[:CANDIDATES]]
 

@@ -1,6 +1,7 @@
 """Adaptation from end to end, into a folder that a second run resumes."""
 
 import json
+import logging
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,6 +13,7 @@ from pairctx.middleware._actions import ErrorRule
 from pairctx.middleware._actions import is_error as default_rule
 from pairctx.middleware._frame import name_of
 from pairctx.middleware._summarize import as_model
+from pairctx.triggers._log import log as emit
 from pairctx.triggers._signals import require_count
 
 from .._compare import idle_passes
@@ -88,6 +90,8 @@ def adapt(
     with open_run(out, settings) as own:
         if source:
             _copy_once(source, own)
+        if caveat := _other_policies(own, start) if source else "":
+            emit(logging.WARNING, "pairctx.adapt.other_policy", advice=caveat)
         lab = Lab(own, limits or Limits(), progress, out / "spent")
         ground = (
             SuiteGround(lab, replayer, bool(log), runs)
@@ -105,7 +109,7 @@ def adapt(
             result.idle_passes = idle_passes(lab, suite, tasks_of(suite, "test"))
     result.tokens, result.verdict = (
         {phase: sum(cost.values()) for phase, cost in lab.cost.items() if any(cost.values())},
-        verdict(result),
+        f"{verdict(result)} {caveat}".strip(),
     )
     (out / "prompt.md").write_text(result.prompt, "utf-8")
     write_private(
@@ -145,6 +149,17 @@ def _start(policy: Policy | Location, model: Any, suite: Suite | None, log: Loca
     with TemporaryDirectory() as scratch:
         start.save(Path(scratch) / "policy.toml")  # fail now, not once the tokens are spent
     return start
+
+
+def _other_policies(log: BoundaryLog, start: Policy) -> str:
+    """The winner replaces the start, so a prompt or scope that production sets in code would be lost unnoticed."""
+    hashes = {arm["policy_hash"] for arm in log.by_policy() if arm["boundaries"] and not arm["simulated"]}
+    if not hashes or start.hash in hashes:
+        return ""
+    return (
+        f"The log was recorded under another policy ({', '.join(sorted(hashes))}) than the start ({start.hash}). "
+        "To start from what your application runs, write it with compactor.policy.save()."
+    )
 
 
 def _optimiser(optimiser: Any, model: Any) -> Any:

@@ -26,8 +26,10 @@ def _outcome(result: Adaptation, harm: str) -> str:
     if any(entrant.figures.get("fallbacks") for entrant in result.selection):
         harm += " Some summaries in selection were unusable, and Extract() stood in for them."
     if not result.changed:
-        outcome = "No candidate beat the start" if result.selection else "No valid candidate was found"
-        return f"{harm} {outcome}, {_UNCHANGED}"
+        if result.selection:
+            return f"{harm} No candidate beat the start, {_UNCHANGED}"
+        why = f" The first was refused because {result.refused[0]}." if result.refused else ""
+        return f"{harm} No valid candidate was found, {_UNCHANGED}{why}"
     if result.mode == "tape":
         before, after = (result.selection[at].figures["dU3"] for at in (0, result.winner))
         return (

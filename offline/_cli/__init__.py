@@ -1,6 +1,9 @@
 """The `pairctx` command."""
 
 import logging
+import re
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -17,11 +20,18 @@ app.add_typer(log.app, name="log")
 app.add_typer(policy.app, name="policy")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("pairctx"))
+        raise typer.Exit
+
+
 @app.callback()
-def main() -> None:
+def main(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Context compaction for LangGraph agents."""
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    # LangChain logs the spend limit's refusal of a call as a callback's error.
-    logging.getLogger("langchain_core.callbacks.manager").addFilter(
-        lambda record: "Stopped(" not in record.getMessage()
-    )
+    # The spend limit's refusal of a call is no fault, though LangChain and a compaction both log it as one.
+    for name in ("langchain_core.callbacks.manager", "pairctx"):
+        logging.getLogger(name).addFilter(lambda record: not re.search(r"Stopped[(']", record.getMessage()))

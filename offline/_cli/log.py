@@ -14,6 +14,7 @@ from pairctx.middleware._data import as_data
 
 from .._checkpoints import is_database
 from .._log import BoundaryLog
+from .._redaction import Placeholders
 from .._thread import Selection
 from .options import AsJson, Log, moment, plain_errors
 from .terminal import print_json, print_json_array, print_table, print_view, say
@@ -46,7 +47,7 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List boundaries, compare policies, or list deferred and shadow decisions."""
-    selection = _selection(threads, policy, since, until)
+    selection = selection_of(threads, policy, since, until)
     with BoundaryLog(log, create=False) as opened:
         rows: Iterable[dict[str, Any]]
         if by is By.policy:
@@ -94,7 +95,7 @@ def export(
 ) -> None:
     """Write the log, or part of it, to a file that `import` restores."""
     with BoundaryLog(log, create=False) as opened:
-        _report("Exported", opened.export(out, _selection(threads, policy, since, until)), as_json)
+        _report("Exported", opened.export(out, selection_of(threads, policy, since, until)), as_json)
 
 
 @app.command("import")
@@ -103,11 +104,13 @@ def import_(
     file: Annotated[str, typer.Argument(help="An export, conversations, or a checkpointer's file or URL.")],
     log: Log = _DEFAULT,
     messages_key: Annotated[str, typer.Option(help="Where a checkpointer's state holds the messages.")] = "messages",
+    redact: Annotated[list[str] | None, typer.Option(help="Replace what this regex matches. May be repeated.")] = None,
+    redact_key: Annotated[str, typer.Option(help="A secret for the placeholders.", envvar="PAIRCTX_REDACT_KEY")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Add an export, recorded conversations, or the threads of a LangGraph checkpointer."""
     is_database(file)  # fails on a missing file, before a log is made for it
-    with BoundaryLog(log) as opened:
+    with BoundaryLog(log, redact=Placeholders(*redact, key=redact_key) if redact else None) as opened:
         _report("Added", opened.import_from(file, messages_key), as_json)
 
 
@@ -139,7 +142,7 @@ def prune(
         _report("Erased", {"threads": opened.prune(datetime.now(UTC) - cutoff)}, as_json)
 
 
-def _selection(threads: list[str] | None, policy: str | None, since: str | None, until: str | None) -> Selection:
+def selection_of(threads: list[str] | None, policy: str | None, since: str | None, until: str | None) -> Selection:
     return Selection(threads or (), policy, moment(since) if since else None, moment(until) if until else None)
 
 
@@ -153,7 +156,7 @@ def _report(verb: str, counts: dict[str, int], as_json: bool) -> None:
 def _print_rows(columns: dict[str, str], rows: Iterable[dict[str, Any]]) -> None:
     remaining = iter(rows)
     shown = [[row[key][:19] if key == "time" else row[key] for key in columns] for row in islice(remaining, _MOST_ROWS)]
-    print_table(list(columns.values()), shown)
+    print_table(list(columns.values()), shown) if shown else say("Nothing in the log matches.")
     if next(remaining, None):
         say(f"Only the first {_MOST_ROWS} are shown. Narrow the list, or use --json.")
 
@@ -168,6 +171,7 @@ def _print_decisions(rows: Iterable[dict[str, Any]]) -> None:
     described = (
         row
         | {"held": row["decision"]["reason"] if row["deferred"] else None, "score": row["decision"]["score"]}
+        | {"tokens": row["features"]["tokens"]}  # what the triggers saw, before any compaction
         | {"drivers": ", ".join(row["decision"]["drivers"])}
         | {"yes": ", ".join(name for name, verdict in row["shadows"].items() if verdict["compact"])}
         for row in rows

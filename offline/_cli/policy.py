@@ -40,5 +40,5 @@ def _report(policy: Policy) -> dict[str, Any]:
         "shadows": {name: describe(trigger) for name, trigger in policy.shadows.items()},
         "canary": canary,
         "needs_model": isinstance(policy.compressor, Summarize) or bool(canary and canary["needs_model"]),
-        "needs_window": policy.needs_window,
+        "needs_window": policy._needs_window,
     }

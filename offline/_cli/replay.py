@@ -8,9 +8,8 @@ from .._log import BoundaryLog
 from .._replay.lab import Limits
 from .._replay.suite import load_suite
 from .._replay.verify import replay
-from .._thread import Selection
 from . import options
-from .log import PolicyName, Threads
+from .log import PolicyName, Since, Threads, Until, selection_of
 from .terminal import print_json, print_table, progress_bar, say
 
 _LABELS = {
@@ -29,6 +28,8 @@ def command(
     ] = None,
     threads: Threads = None,
     policy: PolicyName = None,
+    since: Since = None,
+    until: Until = None,
     error_pattern: options.ErrorPattern = None,
     max_tokens: options.MaxTokens = None,
     concurrency: options.Concurrency = 4,
@@ -44,7 +45,7 @@ def command(
             suite=load_suite(suite, agent_model) if suite else None,
             agent_model=None if suite else agent_model,
             pairs=pairs,
-            selection=Selection(threads or (), policy),
+            selection=selection_of(threads, policy, since, until),
             is_error=options.error_rule(error_pattern),
             seed=seed,
             limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout, scheduler=scheduler),

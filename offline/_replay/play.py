@@ -23,6 +23,7 @@ from pairctx.middleware._step import Request
 
 from .._errors import SuiteError
 from .meter import Meter
+from .suite import compactor_options
 
 
 class _OutOfSteps(RuntimeError):
@@ -49,8 +50,8 @@ class _PatientGuard(Guard):
         return super().compress(_Patient(compressor, self._meter), span, usage)
 
 
-def patient_compactor(policy: Policy, meter: Meter, recorder: Recorder | None = None) -> Compactor:
-    compactor = Compactor(policy=policy, recorder=recorder)
+def patient_compactor(policy: Policy, meter: Meter, recorder: Recorder | None = None, **options: Any) -> Compactor:
+    compactor = Compactor(policy=policy, recorder=recorder, **options)
     compactor._runner.engine.guard = _PatientGuard(meter)
     compactor._runner.engine.warned_of_crowding = True  # or each of thousands of episodes would
     return compactor
@@ -90,7 +91,7 @@ class Play:
         meter: Meter,
         recorder: Recorder | None = None,
     ) -> None:
-        compactor = patient_compactor(policy, meter, recorder)
+        compactor = patient_compactor(policy, meter, recorder, **compactor_options(episode))
         plain = {item.name: getattr(compactor._runner, item.name) for item in fields(Runner)}
         compactor._runner = runner = _CountingRunner(
             **plain, most=steps, at_boundary=getattr(recorder, "at_boundary", lambda: None)

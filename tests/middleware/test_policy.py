@@ -186,7 +186,7 @@ def test_shadows_are_logged_and_never_act(logs):
 def test_a_canary_takes_a_stable_share_of_threads():
     def chosen(share):
         policy = Policy(Never(), Extract(), canary=Canary(Policy(TokenBudget(9), Extract(), name="new"), share))
-        return {n for n in range(2_000) if policy.for_thread(f"thread {n}").name == "new"}
+        return {n for n in range(2_000) if policy._for_thread(f"thread {n}").name == "new"}
 
     assert chosen(0) == set() and len(chosen(1)) == 2_000
     assert 160 < len(chosen(0.1)) < 240 and chosen(0.1) < chosen(0.2)

@@ -3,7 +3,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 from functools import partial
 
 import pytest
@@ -12,10 +11,11 @@ from langgraph.graph import END
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
-from pairctx.middleware import Compactor, Policy, Prompt, Summarize
+from pairctx.middleware import Compactor, Extract, Policy, Prompt, Summarize
 from pairctx.offline import BoundaryLog, Limits, Stopped, adapt
 from pairctx.triggers import TokenBudget
-from support import ROOT, Model, eventually, pairctx, plain_graph, summary, text
+from support import COMMAND, ROOT, Model, eventually, pairctx, plain_graph, summary, text
+from support.server import Refused
 from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter, record
 
 FIELDS = {"json": "shade", "label": "Wall shade", "prose": "it done in", "log in JSON": "shade"}
@@ -125,6 +125,23 @@ def test_tape_adaptation_selects_on_held_out_threads_and_says_that_it_is_weaker(
     assert production.read_bytes() == stored and "Hazard" not in (tmp_path / "out" / "report.html").read_text()
 
 
+def test_a_start_that_did_not_make_the_log_is_pointed_out(production, tmp_path):
+    other = Policy(TokenBudget(5_000), Extract())
+    for start, is_other in (POLICY, False), (other, True):
+        verdict = adapt(start, tmp_path / start.hash, log=production, agent_model=Model()).verdict
+        assert (f"another policy ({POLICY.hash})" in verdict) == is_other
+
+
+def test_a_refused_key_stops_the_run_at_once(production, provider):
+    def refuse(body):
+        raise Refused("Incorrect API key", 401)
+
+    provider.reply = refuse
+    command = ["replay", "--log", production, "--agent-model", "openai:m", "--concurrency", 1, "--since", "1d"]
+    assert "refused the key" in pairctx(*command, env=provider.environment, fails=True).stderr
+    assert len(provider.refusals) == 1
+
+
 def test_the_spend_limit_is_hard_and_a_higher_one_resumes(tmp_path):
     whole = adapt(POLICY, tmp_path / "whole", suite=(first := Painting()), runs=1)
     total, suite, spent = sum(whole.tokens.values()), Painting(), []
@@ -166,7 +183,7 @@ def test_an_interrupted_run_resumes_without_paying_for_finished_work(tmp_path, i
     adapt(POLICY, tmp_path / "whole", suite=whole)
     (tmp_path / "counted.py").write_text(COUNTED)
     POLICY.save(tmp_path / "policy.toml")
-    command = [sys.executable, "-c", "from pairctx.offline._cli import app; app()", "adapt", "--suite", "counted:suite"]
+    command = [*COMMAND, "adapt", "--suite", "counted:suite"]
     command += ["--policy", "policy.toml", "--out", "out", "--concurrency", "1", "--json"]
     options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(ROOT / "tests")}}
     calls = tmp_path / "calls"

@@ -1,13 +1,14 @@
 import json
 from collections import defaultdict
 from statistics import fmean
+from typing import ClassVar
 
 import numpy as np
 import pytest
 from scipy.stats import binomtest, bootstrap
 
 from pairctx.middleware import Extract, Fifo, MaskResults, Policy, Prompt, Summarize
-from pairctx.offline import BoundaryLog, adapt, compare, read_conversations, replay
+from pairctx.offline import BoundaryLog, SuiteError, adapt, compare, read_conversations, replay
 from pairctx.offline._scores import interval, pass_at, pass_hat, sign_test
 from pairctx.triggers import Never
 from support import Model, pairctx, summary, text
@@ -35,6 +36,20 @@ def test_pass_at_and_the_tests_agree_with_scipy():
     values = np.random.default_rng(1).random(40)
     expected = bootstrap([values], np.mean, method="percentile", rng=2).confidence_interval
     assert interval(values) == pytest.approx(tuple(expected), abs=0.005)
+
+
+def test_an_episode_gives_the_compactor_the_applications_own_settings(tmp_path):
+    class Pinning(Episode):
+        compactor_options: ClassVar = {"pin": lambda message: message.name == "brief"}
+
+    assert compare(Painting(), [POLICY], runs=1).policies[0].accuracy == 0
+    assert compare(Painting(episode=Pinning), [POLICY], runs=1).policies[0].accuracy == 1
+    with BoundaryLog(tmp_path / "log.db") as log:
+        suite = record(log, Painting(episode=Pinning, train=1), **Pinning.compactor_options)
+        assert {effect.hazard for effect in replay(log, suite=suite, pairs=1).effects} == {0}
+    Pinning.compactor_options = {"background": True}
+    with pytest.raises(SuiteError, match="cannot set 'background'"):
+        compare(Painting(episode=Pinning), [POLICY])
 
 
 def test_a_real_difference_is_told_from_noise_and_the_compressors_tokens_count():
