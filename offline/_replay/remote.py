@@ -49,20 +49,24 @@ class Cluster:
             result: T = self._client.submit(_call_on_worker, payload, *self._terms, pure=False).result()
         except self._dask.KilledWorker as error:
             raise Stopped(f"one piece of work killed each worker that ran it; see their logs. {error}") from None
-        except (OSError, CancelledError, self._dask.client.ClosedClientError) as error:
+        except Exception as error:  # a client that has closed raises errors of many kinds
+            if self._client.status == "running" and not isinstance(error, OSError | CancelledError):
+                raise
             raise Stopped(f"the scheduler was lost; run again to resume. {error}") from None
         return result
 
     def count(self) -> None:
         """Bring the run's own total up to date."""
-        with suppress(OSError, self._dask.client.ClosedClientError):  # the work reports a scheduler that is lost
+        try:
             total = _total(self._client, self._account)
-            self._spend.settle(0, total - self._counted)
-            self._counted = total
+        except Exception:  # the work reports a scheduler that is lost
+            return
+        self._spend.settle(0, total - self._counted)
+        self._counted = total
 
     def cancel_if_idle(self) -> None:
         """With no workers, waiting for the work under way would never end."""
-        with suppress(OSError, self._dask.client.ClosedClientError):
+        with suppress(Exception):
             if not self._client.nthreads():
                 self._client.close()
 

@@ -2,14 +2,16 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from distributed import Client
 
 from pairctx.offline import BoundaryLog, Limits, compare
-from support import COMMAND, ROOT, pairctx
+from support import COMMAND, ROOT, eventually, pairctx
 from support.postgres import free_port
 from support.suites import POLICY, Painting, record
 
@@ -31,16 +33,16 @@ suite = Painting(agent=noted)
 """
 
 
+def start(role, *arguments):
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *arguments, *quiet]
+    return subprocess.Popen(command, env=os.environ | ENVIRONMENT, stderr=subprocess.DEVNULL)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
-    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-    def start(role, *arguments):
-        command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *arguments, *quiet]
-        return subprocess.Popen(command, env=os.environ | ENVIRONMENT, stderr=subprocess.DEVNULL)
-
     scheduler = start("scheduler", "--port", str(port))
     workers = [start("worker", address, "--nthreads", "2", "--no-nanny") for _ in range(2)]
     try:
@@ -57,6 +59,28 @@ def test_a_scheduler_that_does_not_answer_is_named(tmp_path):
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(ValueError, match=f"no Dask scheduler answers at {address}"):
         compare(Painting(), [POLICY], limits=Limits(scheduler=address))
+
+
+@pytest.mark.parametrize("cause", ["interrupted", "the scheduler was lost"])
+def test_a_run_that_waits_for_workers_ends_with_its_cause(tmp_path, cause):
+    POLICY.save(tmp_path / "policy.toml")
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    command = [*COMMAND, "compare", "--suite", "support.suites:Painting", "--policy", "policy.toml"]
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
+    options = {"cwd": tmp_path, "env": os.environ | ENVIRONMENT, "stderr": subprocess.PIPE, "preexec_fn": heed}
+    processes = [scheduler := start("scheduler", "--port", str(port))]
+    try:
+        with Client(address, timeout=120, set_as_default=False) as client:
+            processes.append(run := subprocess.Popen([*command, "--scheduler", address], text=True, **options))
+            eventually(lambda: client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), seconds=120)
+        run.send_signal(signal.SIGINT) if cause == "interrupted" else scheduler.kill()
+        said = run.communicate(timeout=120)[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert run.returncode and cause in said and "Traceback" not in said
 
 
 def test_a_run_gives_the_local_result_though_a_worker_is_killed(cluster, tmp_path, provider):
