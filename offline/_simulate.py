@@ -139,6 +139,6 @@ def _add_request(result: Simulation, step: Step, history: Iterable[BaseMessage],
 
 def _add_boundary(result: Simulation, boundary: BoundaryRecord, conversation: str) -> None:
     result.compressor_calls += boundary.usage.calls
-    result.compressor_tokens += boundary.usage.input_tokens + boundary.usage.output_tokens
+    result.compressor_tokens += boundary.usage.tokens
     sizes, views = (boundary.tokens_before, boundary.tokens_after), (list(boundary.pre), list(boundary.post))
     result.boundaries.append(SimulatedBoundary(conversation, boundary.signals.steps, *sizes, boundary.fallback, *views))

@@ -27,7 +27,7 @@ from .._replay.live import Live
 from .._replay.suite import Suite, tasks_of
 from .._replay.verify import agent_of, replayer_for
 from .._report.page import report
-from .._rows import WorkRow
+from .._rows import BoundaryRow, WorkRow
 from .._thread import Selection, Thread
 from .acon import acon
 from .estimate import Estimate, estimate
@@ -153,7 +153,8 @@ def _start(policy: Policy | Location, model: Any, suite: Suite | None, log: Loca
 
 def _other_policies(log: BoundaryLog, start: Policy) -> str:
     """The winner replaces the start, so a prompt or scope that production sets in code would be lost unnoticed."""
-    hashes = {arm["policy_hash"] for arm in log.by_policy() if arm["boundaries"] and not arm["simulated"]}
+    rows = (row for thread in log._threads(Selection()) for row in thread.of(BoundaryRow))
+    hashes = {row.policy_hash for row in rows if not row.simulated}
     if not hashes or start.hash in hashes:
         return ""
     return (

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import signal
 import subprocess
@@ -14,7 +13,7 @@ from langgraph.types import Command
 from pairctx.middleware import Compactor, Extract, Policy, Prompt, Summarize
 from pairctx.offline import BoundaryLog, Limits, Stopped, adapt
 from pairctx.triggers import TokenBudget
-from support import COMMAND, ROOT, Model, eventually, pairctx, plain_graph, summary, text
+from support import Model, eventually, pairctx, pairctx_process, plain_graph, summary, text
 from support.server import Refused
 from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter, record
 
@@ -183,17 +182,16 @@ def test_an_interrupted_run_resumes_without_paying_for_finished_work(tmp_path, i
     adapt(POLICY, tmp_path / "whole", suite=whole)
     (tmp_path / "counted.py").write_text(COUNTED)
     POLICY.save(tmp_path / "policy.toml")
-    command = [*COMMAND, "adapt", "--suite", "counted:suite"]
+    command = ["adapt", "--suite", "counted:suite"]
     command += ["--policy", "policy.toml", "--out", "out", "--concurrency", "1", "--json"]
-    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(ROOT / "tests")}}
     calls = tmp_path / "calls"
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
-    with subprocess.Popen(command, preexec_fn=heed, **options) as process:
+    with pairctx_process(*command, cwd=tmp_path) as process:
         eventually(lambda: calls.exists() and calls.stat().st_size > 45, seconds=120)
         process.send_signal(interruption)
     assert process.returncode and calls.stat().st_size < len(whole.model.requests)
     assert int((tmp_path / "out" / "spent").read_text()) > 0
-    assert json.loads(subprocess.check_output(command, **options))["changed"]
+    resumed = pairctx_process(*command, cwd=tmp_path, stdout=subprocess.PIPE)
+    assert json.loads(resumed.communicate()[0])["changed"] and resumed.returncode == 0
     assert 0 <= calls.stat().st_size - len(whole.model.requests) <= most_lost
 
 

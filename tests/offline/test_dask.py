@@ -4,19 +4,16 @@ import json
 import os
 import signal
 import subprocess
-import sys
-from functools import partial
 
 import pytest
 from distributed import Client
 
 from pairctx.offline import BoundaryLog, Limits, compare
-from support import COMMAND, ROOT, eventually, pairctx
+from support import eventually, pairctx, pairctx_process, python_process
 from support.postgres import free_port
 from support.suites import POLICY, Painting, record
 
 pytestmark = pytest.mark.slow
-ENVIRONMENT = {"PYTHONPATH": str(ROOT / "tests")}
 SUITE = """
 import itertools, os, pathlib, signal
 from support.suites import Painting, painter
@@ -35,8 +32,7 @@ suite = Painting(agent=noted)
 
 def start(role, *arguments):
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *arguments, *quiet]
-    return subprocess.Popen(command, env=os.environ | ENVIRONMENT, stderr=subprocess.DEVNULL)
+    return python_process("-m", f"distributed.cli.dask_{role}", *arguments, *quiet, stderr=subprocess.DEVNULL)
 
 
 @pytest.fixture(scope="module")
@@ -66,13 +62,11 @@ def test_a_run_that_waits_for_workers_ends_with_its_cause(tmp_path, cause):
     POLICY.save(tmp_path / "policy.toml")
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
-    command = [*COMMAND, "compare", "--suite", "support.suites:Painting", "--policy", "policy.toml"]
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
-    options = {"cwd": tmp_path, "env": os.environ | ENVIRONMENT, "stderr": subprocess.PIPE, "preexec_fn": heed}
+    command = ["compare", "--suite", "support.suites:Painting", "--policy", "policy.toml", "--scheduler", address]
     processes = [scheduler := start("scheduler", "--port", str(port))]
     try:
         with Client(address, timeout=120, set_as_default=False) as client:
-            processes.append(run := subprocess.Popen([*command, "--scheduler", address], text=True, **options))
+            processes.append(run := pairctx_process(*command, cwd=tmp_path, stderr=subprocess.PIPE))
             eventually(lambda: client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), seconds=120)
         run.send_signal(signal.SIGINT) if cause == "interrupted" else scheduler.kill()
         said = run.communicate(timeout=120)[1]
@@ -117,13 +111,13 @@ def test_a_run_gives_the_local_result_though_a_worker_is_killed(cluster, tmp_pat
 
     # The workers spend from one total, however many pieces run at once.
     cost, remotely = run("compare")["tokens"], ["--scheduler", address, "--concurrency", 64]
-    assert run("compare", *remotely, "--max-tokens", 2 * cost)["tokens"] == cost
+    compared = run("compare", *remotely, "--max-tokens", 2 * cost)
+    assert compared["tokens"] == cost and compared["policies"][0]["accuracy"] == 0
     stopped = pairctx("compare", *common, *remotely, "--max-tokens", cost // 2, "--out", tmp_path / "cut", fails=True)
     assert "raise it" in stopped.stderr and cost // 4 < int((tmp_path / "cut" / "spent").read_text()) <= cost // 2
 
     (tmp_path / "noted_suite.py").write_text(f"{SUITE}edited = True\n")
-    command = [*COMMAND, "compare", *map(str, common + remotely)]
-    refusal = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True).stderr
+    refusal = pairctx_process("compare", *common, *remotely, stderr=subprocess.PIPE).communicate()[1]
     assert "a worker has another version of the suite" in refusal
 
 

@@ -1,9 +1,13 @@
 """Scripted stand-ins for models, and real graphs to run them in."""
 
 import json
+import os
+import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -24,7 +28,6 @@ from pairctx.middleware import Compactor, Prompt
 from pairctx.offline._cli import app as command
 from pairctx.triggers import RiskModel, TokenBudget
 
-COMMAND = [sys.executable, "-c", "from pairctx.offline._cli import app; app()"]
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 ADAPTERS = ["wrap", "middleware", "node", "pre_model_hook"]
@@ -184,6 +187,18 @@ def pairctx(*arguments, fails=False, env=None):
     result = CliRunner().invoke(command, list(map(str, arguments)), env=env, catch_exceptions=False)
     assert (result.exit_code != 0) == fails, result.output
     return result
+
+
+def python_process(*arguments, **options):
+    """Start Python where it can import this package, and be interrupted."""
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits "ignore"
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.Popen(command, env=environment, preexec_fn=heed, text=True, **options)
+
+
+def pairctx_process(*arguments, **options):
+    return python_process("-c", "from pairctx.offline._cli import app; app()", *arguments, **options)
 
 
 def listed(log, *options):
