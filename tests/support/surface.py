@@ -1,0 +1,100 @@
+"""What a program can be written against: names, parameters, commands and flags, as plain data."""
+
+import dataclasses
+import importlib
+import inspect
+import typing
+from functools import cached_property
+
+import typer
+
+from pairctx.offline._cli import app
+
+MODULES = ["pairctx.middleware", "pairctx.triggers", "pairctx.offline"]
+PLAIN = (str, int, float, bool, type(None), tuple)
+
+
+def names():
+    """Each public function and class with its members, and the values of ours that they hand out."""
+    public = {}
+    for module in map(importlib.import_module, MODULES):
+        for name in module.__all__:
+            public[f"{module.__name__}.{name}"] = getattr(module, name)
+    public["pairctx.offline.tau2.Retail"] = importlib.import_module("pairctx.offline.tau2").Retail
+
+    surface = {}
+    for name, value in public.items():
+        surface[name] = _parameters(value)
+        surface |= _members(name, value)
+        for returned in _handed_out(value):
+            if returned not in public.values():
+                surface |= _members(returned.__name__, returned)
+    return surface
+
+
+def commands(command=None, name="pairctx"):
+    """Each command's arguments and flags, in the same form as a function's parameters."""
+    command = command or typer.main.get_command(app)
+    parameters = []
+    for parameter in command.params:
+        kind = "positional" if parameter.param_type_name == "argument" else "keyword"
+        default = "required" if parameter.required else _shown(parameter.default)
+        parameters += [f"{flag} {kind} {default}" for flag in parameter.opts + parameter.secondary_opts]
+    surface = {name: parameters}
+    for word, subcommand in getattr(command, "commands", {}).items():
+        surface |= commands(subcommand, f"{name} {word}")
+    return surface
+
+
+def _members(name, value):
+    if not inspect.isclass(value):
+        return {}
+    members = {f"{name}.{field}": [] for field in _fields(value)}
+    for member, item in _own(value).items():
+        is_attribute = isinstance(item, property | cached_property)
+        members[f"{name}.{member}"] = [] if is_attribute else _parameters(getattr(value, member))
+    return members
+
+
+def _own(kind):
+    """The public methods and properties that we wrote, inherited ones too."""
+    members = {}
+    for base in reversed(kind.__mro__):
+        if base.__module__.startswith("pairctx."):
+            members |= {name: item for name, item in dict(vars(base)).items() if hasattr(item, "__get__")}
+    return {name: item for name, item in members.items() if not name.startswith(("_", "model_"))}
+
+
+def _fields(kind):
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    return list(getattr(kind, "model_fields", {}))
+
+
+def _handed_out(value):
+    if inspect.isclass(value):
+        hints = list(typing.get_type_hints(value).values()) if _fields(value) else []
+    else:
+        hints = [typing.get_type_hints(value).get("return")]
+    while hints:
+        hint = hints.pop()
+        hints += typing.get_args(hint)
+        if inspect.isclass(hint) and hint.__module__.startswith("pairctx."):
+            yield hint
+
+
+def _parameters(function):
+    if inspect.isclass(function) and issubclass(function, Exception):
+        return []
+    if hasattr(function, "model_rebuild"):
+        function.model_rebuild()  # pydantic may have put off building the signature
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        kind = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else "positional"
+        default = "required" if parameter.default is parameter.empty else _shown(parameter.default)
+        parameters.append(f"{parameter.name} {kind} {default}")
+    return parameters
+
+
+def _shown(default):
+    return repr(default) if type(default) in PLAIN else "optional"
