@@ -8,10 +8,9 @@ from typing import Any
 from pairctx.middleware import Policy, Prompt, SettingsError
 from pairctx.triggers import Never
 
-from .._replay.episodes import Run, run_episodes
-from .._replay.lab import Lab
-from .._replay.suite import tasks_of
-from .._thread import Selection
+from .._episodes import Run, run_episodes, tasks_of
+from .._jobs import Lab
+from .._log import Selection
 from .grounds import SuiteGround
 from .optimiser import Parts, answers, ask_for_candidates, question, transcript
 from .pair import Adaptation, prompt_in, select

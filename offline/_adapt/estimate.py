@@ -11,9 +11,8 @@ from pairctx.middleware._tools import schemas_of
 from pairctx.triggers import Signals
 from pairctx.triggers._signals import decide
 
-from .._replay.cases import Case
-from .._replay.suite import Suite, max_steps, opened, tasks_of
-from .._replay.verify import ROUNDS, survivors
+from .._episodes import Suite, max_steps, opened, tasks_of
+from .._replay import ROUNDS, Case, survivors
 from .grounds import SELECTION_TASKS, split_cases
 from .rules import CANDIDATES
 

@@ -15,8 +15,8 @@ from pairctx.middleware._content import calls_of, full_text, leaves, text_of, to
 from pairctx.middleware._entries import as_message
 from pairctx.middleware._literals import USER_MESSAGES, label_before, mentions, sentence_at
 
-from .._replay.effects import Effect
-from .._replay.lab import Work
+from .._jobs import Work
+from .._replay import Effect
 
 _LABELLED = re.compile(r"""([^\W\d][\w-]*(?: [^\W\d][\w-]*){0,2})["']? ?[:=] *["']?((?:(?!\s\w+=)[^\n,;"'}])+)""")
 _LONGEST = 1_000

@@ -18,19 +18,11 @@ from pairctx.middleware._frame import Frame
 from pairctx.middleware._step import Request
 from pairctx.triggers import TokenBudget
 
-from .._encoding import Encoder
+from .._episodes import Score, patient_compactor, run_episodes, score, tasks_of
 from .._errors import Stopped
-from .._replay.cases import Case, cases_of
-from .._replay.episodes import run_episodes
-from .._replay.lab import Job, Lab
-from .._replay.live import Live
-from .._replay.meter import Meter
-from .._replay.play import patient_compactor
-from .._replay.suite import tasks_of
-from .._replay.tape import Tape
-from .._replay.verify import ROUNDS, draw
-from .._scores import Score, score
-from .._thread import Selection
+from .._jobs import Job, Lab, Meter
+from .._log import Encoder, Selection
+from .._replay import ROUNDS, Case, Live, Tape, cases_of, draw
 
 SELECTION_TASKS = 12
 

@@ -11,11 +11,10 @@ from pairctx.middleware._entries import as_message, digest
 from pairctx.middleware._errors import is_overflow
 from pairctx.middleware._frame import name_of
 
-from .._encoding import Encoder
 from .._errors import Stopped
-from .._replay.effects import Effect
-from .._replay.lab import Job, Lab
-from .._replay.meter import Meter
+from .._jobs import Job, Lab, Meter
+from .._log import Encoder
+from .._replay import Effect
 from .evidence import Evidence
 from .rules import CANDIDATES, MOST_WORDS, Candidate, Rule, objection
 

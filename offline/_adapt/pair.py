@@ -10,10 +10,9 @@ from pairctx.middleware._compactor import adjusted
 from pairctx.middleware._compressors import prompt_of
 from pairctx.middleware._content import full_text
 
-from .._replay.effects import Effect
-from .._replay.lab import Lab
-from .._replay.verify import halve
-from .._scores import Score
+from .._episodes import Score
+from .._jobs import Lab
+from .._replay import Effect, halve
 from .evidence import Evidence, gather
 from .grounds import SuiteGround, TapeGround
 from .optimiser import diagnose, propose

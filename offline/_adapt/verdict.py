@@ -1,6 +1,6 @@
 """What an adaptation found, in plain words."""
 
-from .._replay.suite import MENDING
+from .._episodes import MENDING
 from .pair import Adaptation
 
 _UNCHANGED = "so the prompt is unchanged."

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from .._adapt.run import adapt, estimate_adaptation
-from .._replay.lab import Limits
-from .._replay.suite import load_suite
+from .._api import adapt, estimate_adaptation
+from .._episodes import load_suite
+from .._jobs import Limits
 from . import options
 from .terminal import print_json, print_scores, print_table, progress_bar, say
 

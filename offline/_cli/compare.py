@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from .._compare import compare
-from .._replay.lab import Limits
-from .._replay.suite import load_suite
+from .._api import compare
+from .._episodes import load_suite
+from .._jobs import Limits
 from . import options
 from .terminal import print_json, print_scores, progress_bar, say
 

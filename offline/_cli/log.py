@@ -12,10 +12,8 @@ from langchain_core.messages import SystemMessage
 
 from pairctx.middleware._data import as_data
 
-from .._checkpoints import is_database
-from .._log import BoundaryLog
-from .._redaction import Placeholders
-from .._thread import Selection
+from .._importers import is_database
+from .._log import BoundaryLog, Placeholders, Selection
 from .options import AsJson, Log, moment, plain_errors
 from .terminal import print_json, print_json_array, print_table, print_view, say
 

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from .._episodes import load_suite
+from .._jobs import Limits
 from .._log import BoundaryLog
-from .._replay.lab import Limits
-from .._replay.suite import load_suite
-from .._replay.verify import replay
+from .._replay import replay
 from . import options
 from .log import PolicyName, Since, Threads, Until, selection_of
 from .terminal import print_json, print_table, progress_bar, say

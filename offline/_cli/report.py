@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .._report.page import report
+from .._report import report
 from . import options
 from .terminal import print_json, say
 

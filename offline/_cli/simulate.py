@@ -10,9 +10,9 @@ from pairctx.middleware import Compactor, Extract
 from pairctx.middleware._data import as_data
 from pairctx.triggers import TokenBudget
 
-from .._conversations import read_conversations
+from .._api import Simulation, simulate
+from .._importers import read_conversations
 from .._log import BoundaryLog
-from .._simulate import Simulation, simulate
 from .options import AsJson, Model, plain_errors
 from .terminal import print_json, print_table, print_view, say
 

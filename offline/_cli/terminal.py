@@ -14,7 +14,7 @@ from rich.table import Table
 from pairctx.middleware._content import full_text
 from pairctx.middleware._entries import as_message
 
-from .._scores import Score
+from .._episodes import Score
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from .._api import train_trigger
 from .._log import BoundaryLog
-from .._train.judgement import FIGURES
-from .._train.run import train_trigger
+from .._train import FIGURES
 from . import options
 from .terminal import print_json, print_table, say
 

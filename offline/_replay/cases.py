@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage
 from pairctx.middleware._actions import Action, ErrorRule, actions_in
 from pairctx.middleware._entries import as_message, digest
 
-from .._thread import Boundary, unreplaced
+from .._log import Boundary, unreplaced
 
 Arm = Literal["pre", "post"]
 

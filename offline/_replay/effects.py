@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from .._jobs import Work
 from .cases import Case
-from .lab import Work
 
 HAZARD, BURDEN, TAPE_BURDEN = 0.5, 5, 1
 """A boundary is harmful at any of these. The first two are the paper's, and the last is ours."""

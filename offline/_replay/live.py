@@ -23,13 +23,10 @@ from pairctx.middleware._entries import as_message
 from pairctx.middleware._state import STATE_KEY
 from pairctx.triggers import Never
 
-from .._encoding import Encoder
-from .._thread import Boundary, block_of, message_from
+from .._episodes import Play, Suite, max_steps, name_of_suite, opened
+from .._jobs import Diverged, Meter
+from .._log import Boundary, Encoder, block_of, message_from
 from .cases import Arm, Case
-from .lab import Diverged
-from .meter import Meter
-from .play import Play
-from .suite import Suite, max_steps, name_of_suite, opened
 
 _OFF = Policy(Never(), Extract())
 

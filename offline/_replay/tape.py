@@ -13,11 +13,9 @@ from pairctx.middleware._errors import is_overflow
 from pairctx.middleware._frame import name_of
 from pairctx.middleware._literals import kind_of_field, mentions
 
-from .._encoding import Encoder
-from .._thread import HORIZON
+from .._jobs import Diverged, Meter
+from .._log import HORIZON, Encoder
 from .cases import Arm, Case
-from .lab import Diverged
-from .meter import Meter
 
 _ARITHMETIC = re.compile(r"[\d.()\s-]+(?:[+*/%][\d.()\s-]+)+")
 

@@ -14,14 +14,13 @@ from pairctx.middleware._kinds import describe
 from pairctx.middleware._summarize import as_model
 from pairctx.triggers._signals import require_count
 
+from .._episodes import Suite, tasks_of
 from .._errors import Stopped
-from .._log import BoundaryLog
-from .._thread import Selection
+from .._jobs import Job, Lab, Limits, Progress, Work, work_in
+from .._log import BoundaryLog, Selection
 from .cases import Arm, Case, cases_of
 from .effects import Effect, equally_drawn
-from .lab import Job, Lab, Limits, Progress, Work, work_in
 from .live import Live
-from .suite import Suite, tasks_of
 from .tape import Tape
 
 ROUNDS = 3

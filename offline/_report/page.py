@@ -11,14 +11,13 @@ from typing import Any
 from pairctx.middleware._content import clip, full_text
 from pairctx.middleware._entries import as_message
 
-from .._adapt.evidence import Evidence, gather
-from .._adapt.pair import Adaptation
+from .._adapt import Adaptation, Evidence, gather
+from .._episodes import Comparison, Score
 from .._files import write_private
-from .._folder import read_json
+from .._jobs import read_json
 from .._log import BoundaryLog
-from .._replay.effects import BURDEN, Effect
-from .._replay.verify import Replay, stored_replays
-from .._scores import Comparison, Score
+from .._replay import BURDEN, Effect, Replay, stored_replays
+from .._train import FIGURES, Judgement
 
 _MOST_OPENED = 250  # harmful boundaries with their messages; the rest have their evidence only
 _LONGEST_MESSAGE = 3_000
@@ -52,6 +51,12 @@ def report(source: str | PathLike[str], out: str | PathLike[str]) -> None:
         "report.html", adaptation=adaptation, diff=adaptation and _diff(adaptation), sections=sections, arms=arms
     )
     write_private(Path(out), page)
+
+
+def training_page(judgement: Judgement) -> str:
+    from .plots import training_plots
+
+    return render("training.html", judgement=judgement, names=FIGURES, plots=training_plots(judgement))
 
 
 def render(template: str, **values: Any) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from .._scores import Score
-from .._train.judgement import Judgement, Point
+from .._episodes import Score
+from .._train import Judgement, Point
 
 _BLUE, _GREY = "#2166ac", "#8a94a3"
 

@@ -1,4 +1,6 @@
-"""Fit a risk model to replayed boundaries, and judge whether it is worth running.
+"""Fit a risk model to replayed boundaries, and judge whether it is worth running."""
 
-This package loads numpy and scikit-learn, so `run` imports the rest of it only when it is called.
-"""
+from .judgement import FIGURES, Judgement, Point
+from .training import train
+
+__all__ = ["FIGURES", "Judgement", "Point", "train"]

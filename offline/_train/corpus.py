@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pairctx.triggers._features import FEATURES
 
-from .._replay.effects import Effect, equally_drawn
+from .._replay import Effect, equally_drawn
 
 Array = NDArray[Any]
 _LABELS = {"burden": "dU3", "hazard": "hazard", "steps": "burden"}

@@ -9,7 +9,7 @@ from scipy.stats import binomtest, bootstrap
 
 from pairctx.middleware import Extract, Fifo, MaskResults, Policy, Prompt, Summarize
 from pairctx.offline import BoundaryLog, SuiteError, adapt, compare, read_conversations, replay
-from pairctx.offline._scores import interval, pass_at, pass_hat, sign_test
+from pairctx.offline._episodes.scores import interval, pass_at, pass_hat, sign_test
 from pairctx.triggers import Never
 from support import Model, pairctx, summary, text
 from support.suites import COLOURS, POLICY, Episode, Painting, record

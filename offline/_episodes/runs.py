@@ -10,10 +10,9 @@ from typing import Any
 from pairctx.middleware import Policy, StepRecord
 from pairctx.middleware._frame import name_of
 
-from .._encoding import Encoder, PendingStep, Transcript
 from .._errors import Stopped, SuiteError
-from .lab import Job, Lab
-from .meter import Meter
+from .._jobs import Job, Lab, Meter
+from .._log import Encoder, PendingStep, Transcript
 from .play import Play
 from .suite import MENDING, Suite, max_steps, name_of_suite, opened
 

@@ -13,8 +13,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from ._errors import FileFormatError, LogError
-from ._rows import FORMAT, ROWS, AnyRow, dump, timestamp
+from .._databases import database_url
+from .._errors import FileFormatError, LogError
+from .rows import FORMAT, ROWS, AnyRow, dump, timestamp
 
 _KEY = ("thread", "kind", "id")
 _CONTENT = ("message", "value", "link")
@@ -162,21 +163,6 @@ class Store:
             if "not a database" in cause:
                 raise FileFormatError(f"{self.name} is not a pairctx log") from None
             raise LogError(f"{self.name}: {cause}") from error
-
-
-def database_url(location: str | PathLike[str]) -> sa.URL:
-    text = os.fspath(location)
-    try:
-        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise ValueError(
-            "the log's URL is not valid: write it as postgresql://user:password@host:port/database"
-        ) from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise ValueError("a log is the path of a SQLite file, or a postgresql:// URL")
-    return url.set(drivername="sqlite", database=str(Path(str(url.database)).expanduser().absolute()))
 
 
 def _upsert(dialect: Any) -> Any:

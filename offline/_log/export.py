@@ -13,10 +13,10 @@ from pydantic import ValidationError
 from pairctx.middleware._data import is_data
 from pairctx.middleware._entries import digest
 
-from ._errors import FileFormatError
-from ._files import private_file
-from ._rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump
-from ._thread import message_from
+from .._errors import FileFormatError
+from .._files import private_file
+from .rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump
+from .thread import message_from
 
 _NAME = "pairctx-export"
 _HEADER = re.compile(rb'"kind"\s*:\s*"pairctx-export"')

@@ -16,11 +16,8 @@ from pairctx.middleware._graph import inherited
 from pairctx.middleware._vocabulary import wait_for_vocabulary
 from pairctx.triggers._signals import require_count
 
-from .._encoding import Encoder, chain
 from .._errors import Stopped, SuiteError
-from .._log import BoundaryLog
-from .._rows import AnyRow, WorkRow
-from .._thread import Thread
+from .._log import AnyRow, BoundaryLog, Encoder, Thread, WorkRow, chain
 from .meter import Meter
 from .remote import Cluster
 from .spend import FileJournal, Spend

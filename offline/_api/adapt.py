@@ -16,24 +16,15 @@ from pairctx.middleware._summarize import as_model
 from pairctx.triggers._log import log as emit
 from pairctx.triggers._signals import require_count
 
-from .._compare import idle_passes
+from .._adapt import Adaptation, Estimate, SuiteGround, TapeGround, acon, estimate, pair, prompt_in, verdict
+from .._episodes import Suite, tasks_of
 from .._errors import SuiteError
 from .._files import write_private
-from .._folder import open_run
-from .._log import BoundaryLog
-from .._replay.cases import cases_of
-from .._replay.lab import Lab, Limits, Progress
-from .._replay.live import Live
-from .._replay.suite import Suite, tasks_of
-from .._replay.verify import agent_of, replayer_for
-from .._report.page import report
-from .._rows import BoundaryRow, WorkRow
-from .._thread import Selection, Thread
-from .acon import acon
-from .estimate import Estimate, estimate
-from .grounds import SuiteGround, TapeGround
-from .pair import Adaptation, pair, prompt_in
-from .verdict import verdict
+from .._jobs import Lab, Limits, Progress, open_run
+from .._log import BoundaryLog, BoundaryRow, Selection, Thread, WorkRow
+from .._replay import Live, agent_of, cases_of, replayer_for
+from .._report import report
+from .compare import idle_passes
 
 Location = str | PathLike[str]
 

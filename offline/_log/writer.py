@@ -10,11 +10,11 @@ from itertools import islice
 
 from pairctx.triggers._log import log
 
-from ._encoding import Encoder
-from ._errors import LogError
-from ._redaction import Redact
-from ._rows import AnyRow
-from ._store import Store
+from .._errors import LogError
+from .encoding import Encoder
+from .redaction import Redact
+from .rows import AnyRow
+from .store import Store
 
 _BATCH = 200
 _GATHER_SECONDS = 0.1

@@ -16,9 +16,9 @@ from langgraph.graph.message import add_messages
 
 from pairctx.middleware._entries import as_message
 
-from ._conversations import Conversation
-from ._errors import FileFormatError, LogError
-from ._store import database_url
+from .._databases import database_url
+from .._errors import FileFormatError, LogError
+from .conversations import Conversation
 
 _THREADS = "SELECT DISTINCT thread_id FROM checkpoints WHERE checkpoint_ns = '' ORDER BY thread_id"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pairctx.middleware._compactor import compile_patterns
 
-from ._rows import AnyRow, BoundaryRow, MessageRow, OutcomeRow, ValueRow, WorkRow
+from .rows import AnyRow, BoundaryRow, MessageRow, OutcomeRow, ValueRow, WorkRow
 
 Redact = Callable[[str], str]
 

@@ -7,10 +7,9 @@ from pairctx.triggers._features import FEATURES
 
 from .._files import write_private
 from .._log import BoundaryLog
-from .._replay.effects import Effect
-from .._replay.verify import stored_replays
-from .._report.page import render
-from .judgement import FIGURES, Judgement
+from .._replay import Effect, stored_replays
+from .._report import training_page
+from .._train import Judgement, train
 
 
 def train_trigger(
@@ -36,17 +35,10 @@ def train_trigger(
         raise ValueError(f"{out} cannot hold the model: name a .json file")
     effects = _effects(log, label, mode)
 
-    from .._report.plots import training_plots
-    from .corpus import Corpus
-    from .judge import judge
-
-    model, judgement = judge(
-        Corpus.of(effects, label), retain=retain, audit=audit, seed=seed, label=label, mode=effects[0].mode
-    )
+    model, judgement = train(effects, label=label, retain=retain, audit=audit, seed=seed)
     Path(out).parent.mkdir(parents=True, exist_ok=True)
     Path(out).write_text(str(model), "utf-8")
-    page = render("training.html", judgement=judgement, names=FIGURES, plots=training_plots(judgement))
-    write_private(Path(out).with_suffix(".html"), page)
+    write_private(Path(out).with_suffix(".html"), training_page(judgement))
     return judgement
 
 

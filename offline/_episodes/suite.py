@@ -17,11 +17,10 @@ from pairctx.middleware import Compactor
 from pairctx.middleware._entries import digest
 
 from .._errors import SuiteError
+from .._jobs import remake_on_workers
 
 MENDING = "Runs are stored, so once the suite is mended, use a new folder."
 _OPTIONS = ("keep_patterns", "never_keep", "pin", "keep_turns", "keep_thinking", "transcript", "token_counter")
-LOADED: dict[int, tuple[object, str, str | None, str]] = {}
-"""Each suite that was loaded by name, with that name and its version, for a worker to load it again."""
 
 
 class Episode(Protocol):
@@ -47,6 +46,24 @@ class Suite(Protocol):
 
 def load_suite(spec: str, agent_model: str | None = None) -> Suite:
     """From "module:name" or "path/to/file.py:name". The name is a suite, or a class or function that makes one."""
+    suite, version = _load(spec, agent_model)
+    remake_on_workers(suite, _load_on_worker, spec, agent_model, version)
+    return suite
+
+
+@cache
+def _load_on_worker(spec: str, agent_model: str | None, version: str) -> Suite:
+    try:
+        suite, version_here = _load(spec, agent_model)
+    except SuiteError as error:
+        raise SuiteError(f"a worker {error}") from None
+    if version_here != version:
+        raise SuiteError(f"a worker has another version of the suite {spec!r}: update it, and restart the workers")
+    return suite
+
+
+def _load(spec: str, agent_model: str | None) -> tuple[Suite, str]:
+    """The suite, and the version of its module."""
     module, _, name = spec.rpartition(":")
     if not module or not name:
         raise SuiteError(f"a suite is named as module:name, not {spec!r}")
@@ -64,8 +81,7 @@ def load_suite(spec: str, agent_model: str | None = None) -> Suite:
     except Exception as error:
         raise SuiteError(f"cannot load the suite {spec!r}: {type(error).__name__}: {error}") from error
     _require(suite, f"the suite {spec!r}", "tasks", "episode")
-    LOADED[id(suite)] = suite, spec, agent_model, version
-    return cast(Suite, suite)
+    return cast(Suite, suite), version
 
 
 @cache

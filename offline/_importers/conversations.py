@@ -19,7 +19,7 @@ from langchain_core.messages import (
 from pairctx.middleware._content import blocks, calls_of, without_results
 from pairctx.middleware._entries import as_message, digest
 
-from ._errors import FileFormatError
+from .._errors import FileFormatError
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep each one's byte-order mark
 

@@ -22,7 +22,7 @@ from pairctx.middleware._state import STATE_KEY
 from pairctx.middleware._step import Request
 
 from .._errors import SuiteError
-from .meter import Meter
+from .._jobs import Meter
 from .suite import compactor_options
 
 

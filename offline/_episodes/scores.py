@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from pairctx.middleware import Policy
 
-from ._errors import Stopped
-from ._replay.episodes import Run
+from .._errors import Stopped
+from .runs import Run
 
 Interval = tuple[float, float]
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from ._rows import BoundaryFacts, StepRow
-from ._thread import Selection, Thread
+from .rows import BoundaryFacts, StepRow
+from .thread import Selection, Thread
 
 Arm = tuple[str, str, bool]
 

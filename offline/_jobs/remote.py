@@ -17,11 +17,26 @@ from pairctx.middleware._summarize import as_model
 from pairctx.middleware._vocabulary import wait_for_vocabulary
 from pairctx.triggers._log import log
 
-from .._errors import Stopped, SuiteError
+from .._errors import Stopped
 from .spend import Spend
-from .suite import LOADED, load_suite
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    value: object
+    """Kept so that its id cannot pass to another."""
+    make: Callable[..., object]
+    arguments: tuple[object, ...]
+
+
+_RECIPES: dict[int, _Recipe] = {}
+
+
+def remake_on_workers(value: object, make: Callable[..., object], *arguments: object) -> None:
+    """Have a worker call `make(*arguments)` wherever its work holds this value, which is then never pickled."""
+    _RECIPES[id(value)] = _Recipe(value, make, arguments)
 
 
 class Cluster:
@@ -114,8 +129,9 @@ def _packed(call: Callable[[Spend], Any]) -> bytes:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
-            if id(value) in LOADED:
-                return _suite, LOADED[id(value)][1:]
+            if id(value) in _RECIPES:
+                recipe = _RECIPES[id(value)]
+                return recipe.make, recipe.arguments
             if isinstance(value, BaseChatModel) and (name := (value.metadata or {}).get("pairctx_model")):
                 return _model, (name,)
             return super().reducer_override(value)
@@ -139,17 +155,6 @@ def _spend(account: str, limit: int | None) -> Spend:
     from distributed import get_client
 
     return _SharedSpend(limit, _Entry(get_client(), account))
-
-
-@cache
-def _suite(spec: str, agent_model: str | None, version: str) -> Any:
-    try:
-        suite = load_suite(spec, agent_model)
-    except SuiteError as error:
-        raise SuiteError(f"a worker {error}") from None
-    if LOADED[id(suite)][-1] != version:
-        raise SuiteError(f"a worker has another version of the suite {spec!r}: update it, and restart the workers")
-    return suite
 
 
 @cache

@@ -17,9 +17,9 @@ from pairctx.middleware._recorder import BoundaryRecord, GraphState
 from pairctx.triggers import Decision, features
 from pairctx.triggers._signals import Activity
 
-from ._conversations import Conversation
-from ._redaction import Redact, redacted
-from ._rows import AnyRow, BoundaryRow, ConversationRow, LinkRow, MessageRow, OutcomeRow, StepRow, ValueRow, Verdict
+from .._importers import Conversation
+from .redaction import Redact, redacted
+from .rows import AnyRow, BoundaryRow, ConversationRow, LinkRow, MessageRow, OutcomeRow, StepRow, ValueRow, Verdict
 
 
 @dataclass(eq=False, slots=True)

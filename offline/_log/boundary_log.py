@@ -23,17 +23,16 @@ from pairctx.middleware._policy import in_share, require_share
 from pairctx.triggers._log import log
 from pairctx.triggers._signals import require_count
 
-from ._arms import compare_arms
-from ._checkpoints import is_database, read_checkpoints
-from ._conversations import Conversation, read_conversations
-from ._encoding import Encoder, PendingStep, Transcript
-from ._errors import LogError
-from ._export import is_export, line_of, read_export, write_export
-from ._redaction import Redact, redacted
-from ._rows import AnyRow, StepRow, dump
-from ._store import Store
-from ._thread import Boundary, Selection, Thread
-from ._writer import Job, Writer
+from .._errors import LogError
+from .._importers import Conversation, is_database, read_checkpoints, read_conversations
+from .arms import compare_arms
+from .encoding import Encoder, PendingStep, Transcript
+from .export import is_export, line_of, read_export, write_export
+from .redaction import Redact, redacted
+from .rows import AnyRow, StepRow, dump
+from .store import Store
+from .thread import Boundary, Selection, Thread
+from .writer import Job, Writer
 
 _EVERYTHING = Selection()
 _OPEN: "weakref.WeakSet[BoundaryLog]" = weakref.WeakSet()

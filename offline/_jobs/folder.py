@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ._errors import FileFormatError
-from ._files import write_private
-from ._log import BoundaryLog
+from .._errors import FileFormatError
+from .._files import write_private
+from .._log import BoundaryLog
 
 
 def open_run(out: Path, settings: dict[str, Any]) -> BoundaryLog:

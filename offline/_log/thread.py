@@ -13,8 +13,8 @@ from pairctx.middleware._content import text_of
 from pairctx.middleware._entries import as_message
 from pairctx.middleware._rewriting import block_in
 
-from ._conversations import Conversation
-from ._rows import (
+from .._importers import Conversation
+from .rows import (
     AnyRow,
     BoundaryFacts,
     BoundaryRow,

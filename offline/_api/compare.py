@@ -17,16 +17,12 @@ from pairctx.triggers import RiskTrigger, TokenBudget, Trigger
 from pairctx.triggers._rules import Combination
 from pairctx.triggers._signals import require_count
 
-from ._encoding import Encoder
-from ._errors import SuiteError
-from ._files import write_private
-from ._folder import open_run
-from ._replay.episodes import identity, run_episodes
-from ._replay.lab import Job, Lab, Limits, Progress
-from ._replay.meter import Meter
-from ._replay.suite import Suite, name_of_suite, opened, tasks_of
-from ._report.page import report
-from ._scores import Comparison, Score, score
+from .._episodes import Comparison, Score, Suite, identity, name_of_suite, opened, run_episodes, score, tasks_of
+from .._errors import SuiteError
+from .._files import write_private
+from .._jobs import Job, Lab, Limits, Meter, Progress, open_run
+from .._log import Encoder
+from .._report import report
 
 
 def compare(

@@ -17,7 +17,7 @@ from pairctx.middleware._state import STATE_KEY
 from pairctx.middleware._step import Request, Step
 from pairctx.middleware._turns import entries_of
 
-from ._conversations import Conversation
+from .._importers import Conversation
 
 
 @dataclass(frozen=True)

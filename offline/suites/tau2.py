@@ -1,0 +1,114 @@
+"""τ²-bench Retail (Sierra Research) as a suite: `--suite pairctx.offline.tau2:Retail --agent-model provider:model`.
+
+The tools, policy, tasks, user simulator and database reward are the upstream package's, which you install yourself.
+"""
+
+import importlib
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool, StructuredTool
+
+from pairctx.middleware import Compactor
+from pairctx.middleware._frame import name_of
+from pairctx.middleware._summarize import as_model
+
+from .._errors import SuiteError
+
+
+class Retail:
+    """The user is played by `user_model`, or else by the agent's model."""
+
+    def __init__(
+        self, agent_model: BaseChatModel | str | None = None, user_model: BaseChatModel | str | None = None
+    ) -> None:
+        if agent_model is None:
+            raise SuiteError("τ²-bench Retail needs the agent's model: pass --agent-model")
+        self.agent_model: Any = as_model(agent_model)
+        self.user_model = as_model(user_model) if user_model else self.agent_model
+        self.name = f"tau2 retail, {name_of(self.agent_model)} with {name_of(self.user_model)} as the user"
+        self._tasks = {task.id: task for task in _upstream("domains.retail.environment").get_tasks("base")}
+
+    def tasks(self, split: str) -> Sequence[str]:
+        return list(_upstream("domains.retail.environment").get_tasks_split()[split])
+
+    def episode(self, task: str) -> "RetailEpisode":
+        return RetailEpisode(self, self._tasks[task])
+
+
+class RetailEpisode:
+    max_steps = 100  # upstream allows 200 messages, and about half are the agent's
+
+    def __init__(self, suite: Retail, task: Any) -> None:
+        self._suite, self.task, self._lock = suite, task, threading.Lock()
+        self.environment = _upstream("domains.retail.environment").get_environment()
+        self.input: dict[str, Any] = {}
+        self.tools: Sequence[BaseTool] = [
+            self._tool(tool.openai_schema["function"]) for tool in self.environment.get_tools()
+        ]
+
+    def graph(self, compactor: Compactor) -> Any:
+        from langchain.agents import create_agent
+
+        agent = _upstream("agent.llm_agent")
+        system = agent.SYSTEM_PROMPT.format(
+            agent_instruction=agent.AGENT_INSTRUCTION, domain_policy=self.environment.get_policy()
+        )
+        graph = create_agent(
+            self._suite.agent_model, self.tools, system_prompt=system, middleware=[compactor.middleware()]
+        )
+        return graph.with_config(max_concurrency=1)  # calls change the database, so they run in the order given
+
+    def reply(self, state: dict[str, Any]) -> str | None:
+        """Rebuilt from the whole transcript at each turn, so the simulator has no state to restore.
+
+        Its request goes through LangChain, where the spend limit can see it.
+        """
+        simulator = _upstream("user.user_simulator").UserSimulator(llm="", instructions=str(self.task.user_scenario))
+        greeting = _upstream("orchestrator.orchestrator").DEFAULT_FIRST_AGENT_MESSAGE.content
+        spoken = (
+            m for m in state.get("messages", []) if m.type in ("human", "ai") and not getattr(m, "tool_calls", None)
+        )
+        flipped = [("assistant" if message.type == "human" else "user", message.text) for message in spoken]
+        text = str(
+            self._suite.user_model.invoke([("system", simulator.system_prompt), ("user", greeting), *flipped]).text
+        )
+        return (
+            None
+            if flipped and simulator.is_stop(_upstream("data_model.message").UserMessage(role="user", content=text))
+            else text
+        )
+
+    def reward(self, state: dict[str, Any]) -> float:
+        """The database alone, against one in which the task's gold actions were made."""
+        gold = _upstream("domains.retail.environment").get_environment()
+        for action in self.task.evaluation_criteria.actions or []:
+            with suppress(Exception):  # as upstream does: some gold actions are meant to fail
+                gold.make_tool_call(action.name, action.requestor, **action.arguments)
+        return float(gold.get_db_hash() == self.environment.get_db_hash())
+
+    def _tool(self, schema: dict[str, Any]) -> BaseTool:
+        def call(**arguments: Any) -> str:
+            request = _upstream("data_model.message").ToolCall(name=schema["name"], arguments=arguments)
+            with self._lock:
+                return str(self.environment.get_response(request).content)
+
+        return StructuredTool(
+            name=schema["name"], description=schema["description"], args_schema=schema["parameters"], func=call
+        )
+
+
+@cache
+def _upstream(module: str) -> Any:
+    try:
+        importlib.import_module("loguru").logger.disable("tau2")  # it logs every tool result
+        return importlib.import_module(f"tau2.{module}")
+    except ImportError as error:
+        raise SuiteError(
+            "τ²-bench is not installed. Install sierra-research/tau2-bench 1.0.1 from its repository, "
+            f"on Python 3.12 or 3.13; the package named tau2 on PyPI is another one ({error})"
+        ) from error
