@@ -205,6 +205,10 @@ def listed(log, *options):
     return json.loads(pairctx("log", "list", "--log", log, "--json", *options).stdout)
 
 
+def imported(file, log, *options):
+    return json.loads(pairctx("log", "import", file, "--log", log, "--json", *options).stdout)
+
+
 def eventually(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not condition():

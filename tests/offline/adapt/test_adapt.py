@@ -1,7 +1,5 @@
 import json
 import re
-import signal
-import subprocess
 from functools import partial
 
 import pytest
@@ -11,11 +9,10 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from pairctx.middleware import Compactor, Extract, Policy, Prompt, Summarize
-from pairctx.offline import BoundaryLog, Limits, Stopped, adapt
+from pairctx.offline import BoundaryLog, adapt
 from pairctx.triggers import TokenBudget
-from support import Model, eventually, pairctx, pairctx_process, plain_graph, summary, text
-from support.server import Refused
-from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter, record
+from support import Model, plain_graph, summary, text
+from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter
 
 FIELDS = {"json": "shade", "label": "Wall shade", "prose": "it done in", "log in JSON": "shade"}
 
@@ -107,14 +104,6 @@ def test_an_optimiser_with_a_small_window_gets_shorter_questions(tmp_path):
     assert adapt(POLICY, tmp_path, suite=Painting(train=1, test=0), optimiser=model).changed
 
 
-@pytest.fixture
-def production(tmp_path):
-    suite = Painting(agent=partial(painter, rereads=True), train=6)
-    with BoundaryLog(tmp_path / "production.db") as log:
-        record(log, suite)
-    return tmp_path / "production.db"
-
-
 def test_tape_adaptation_selects_on_held_out_threads_and_says_that_it_is_weaker(production, tmp_path):
     stored = production.read_bytes()
     result = adapt(POLICY, tmp_path / "out", log=production, agent_model=Model(default=partial(painter, rereads=True)))
@@ -129,99 +118,6 @@ def test_a_start_that_did_not_make_the_log_is_pointed_out(production, tmp_path):
     for start, is_other in (POLICY, False), (other, True):
         verdict = adapt(start, tmp_path / start.hash, log=production, agent_model=Model()).verdict
         assert (f"another policy ({POLICY.hash})" in verdict) == is_other
-
-
-def test_a_refused_key_stops_the_run_at_once(production, provider):
-    def refuse(body):
-        raise Refused("Incorrect API key", 401)
-
-    provider.reply = refuse
-    command = ["replay", "--log", production, "--agent-model", "openai:m", "--concurrency", 1, "--since", "1d"]
-    assert "refused the key" in pairctx(*command, env=provider.environment, fails=True).stderr
-    assert len(provider.refusals) == 1
-
-
-def test_the_spend_limit_is_hard_and_a_higher_one_resumes(tmp_path):
-    whole = adapt(POLICY, tmp_path / "whole", suite=(first := Painting()), runs=1)
-    total, suite, spent = sum(whole.tokens.values()), Painting(), []
-    limits = Limits(max_tokens=total // 2)
-    with pytest.raises(Stopped, match="raise it to resume"):
-        adapt(
-            POLICY, tmp_path / "out", suite=suite, runs=1, limits=limits, progress=lambda *step: spent.append(step[3])
-        )
-    assert total // 4 < max(spent) <= total // 2
-    assert adapt(POLICY, tmp_path / "out", suite=suite, runs=1).prompt == whole.prompt
-    assert len(suite.model.requests) - len(first.model.requests) < 10  # the one episode that the limit cut off
-
-
-def test_changed_settings_and_foreign_files_are_refused(tmp_path):
-    adapt(POLICY, tmp_path / "out", suite=Painting(train=1, test=0))
-    with pytest.raises(ValueError, match=r"other settings \(policy, seed\)"):
-        adapt(Policy(TokenBudget(700), POLICY.compressor), tmp_path / "out", suite=Painting(train=1, test=0), seed=1)
-    POLICY.save(tmp_path / "policy.toml")
-    with pytest.raises(ValueError, match="would be overwritten"):
-        adapt(tmp_path / "policy.toml", tmp_path, suite=Painting())
-
-
-COUNTED = """
-from support.suites import Painting, painter
-
-def counted(request):
-    with open("calls", "a") as calls:
-        calls.write(".")
-    return painter(request)
-
-suite = Painting(agent=counted)
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("interruption", "most_lost"), [(signal.SIGINT, 0), (signal.SIGKILL, 10)])
-def test_an_interrupted_run_resumes_without_paying_for_finished_work(tmp_path, interruption, most_lost):
-    whole = Painting()
-    adapt(POLICY, tmp_path / "whole", suite=whole)
-    (tmp_path / "counted.py").write_text(COUNTED)
-    POLICY.save(tmp_path / "policy.toml")
-    command = ["adapt", "--suite", "counted:suite"]
-    command += ["--policy", "policy.toml", "--out", "out", "--concurrency", "1", "--json"]
-    calls = tmp_path / "calls"
-    with pairctx_process(*command, cwd=tmp_path) as process:
-        eventually(lambda: calls.exists() and calls.stat().st_size > 45, seconds=120)
-        process.send_signal(interruption)
-    assert process.returncode and calls.stat().st_size < len(whole.model.requests)
-    assert int((tmp_path / "out" / "spent").read_text()) > 0
-    resumed = pairctx_process(*command, cwd=tmp_path, stdout=subprocess.PIPE)
-    assert json.loads(resumed.communicate()[0])["changed"] and resumed.returncode == 0
-    assert 0 <= calls.stat().st_size - len(whole.model.requests) <= most_lost
-
-
-def test_a_dry_run_spends_and_writes_nothing(tmp_path, provider):
-    (tmp_path / "policy.toml").write_text('[trigger]\nkind = "budget"\ntokens = 600\n')
-    command = [
-        "adapt",
-        "--policy",
-        tmp_path / "policy.toml",
-        "--out",
-        tmp_path / "out",
-        "--model",
-        "openai:m",
-        "--dry-run",
-    ]
-    estimate = json.loads(
-        pairctx(*command, "--suite", "support.suites:Painting", "--json", env=provider.environment).stdout
-    )
-    assert list(estimate["tokens"]) == ["collect", "verify", "adapt", "select", "evaluate"]
-    assert provider.bodies == [] and not (tmp_path / "out").exists()
-    assert "cannot load the suite" in pairctx(*command, "--suite", "gone:suite", fails=True).stderr
-
-
-def test_a_report_of_a_log_before_and_after_replay(production, tmp_path):
-    pairctx("report", "--log", production, "--out", tmp_path / "report.html")
-    assert "No boundary has been replayed" in (tmp_path / "report.html").read_text()
-    assert "harmful" in pairctx("replay", "--log", production, "--suite", "support.suites:Painting").stdout
-    pairctx("report", production, "--out", tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text()
-    assert "Hazard H" in page and "Burden B" in page and "Paint room a0" in page and "Paint room a5" not in page
 
 
 def test_a_filter_that_the_user_gave_and_the_agent_never_repeats(tmp_path):

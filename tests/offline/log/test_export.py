@@ -2,20 +2,14 @@ import json
 import re
 from datetime import UTC, datetime
 from functools import reduce
-from typing import Annotated, TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages
-from langgraph.channels.delta import DeltaChannel
-from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import MessagesState
-from langgraph.graph.message import add_messages
+from langchain_core.messages import AIMessage, HumanMessage
 
 from pairctx.middleware import Extract, Policy
 from pairctx.offline import BoundaryLog, Conversation, FileFormatError, Placeholders, Selection
 from pairctx.triggers import TokenBudget
-from support import Agent, Model, history, listed, pairctx, plain_graph, steps, text, thread
+from support import Agent, Model, history, imported, listed, pairctx, plain_graph, steps, thread
 
 
 @pytest.fixture
@@ -36,10 +30,6 @@ def source(tmp_path):
 def exported(log, path, *options):
     pairctx("log", "export", "--log", log, "--out", path, *options)
     return path.read_text()
-
-
-def imported(file, log, *options):
-    return json.loads(pairctx("log", "import", file, "--log", log, "--json", *options).stdout)
 
 
 def test_an_export_is_restored_without_loss_and_only_once(source, location, tmp_path):
@@ -141,40 +131,6 @@ def test_an_import_is_redacted_too(source, tmp_path):
 
 def test_the_log_is_not_overwritten_by_its_export(source):
     assert "log itself" in pairctx("log", "export", "--log", source.path, "--out", source.path, fails=True).stderr
-
-
-def test_imported_conversations_become_boundaries_once(location, tmp_path):
-    chat = convert_to_openai_messages([*history(), AIMessage("done")])
-    tools = [{"type": "function", "function": {"name": "lookup"}}]
-    (tmp_path / "chats.jsonl").write_text(json.dumps({"task": 7, "reward": 1, "messages": chat, "tools": tools}))
-    assert imported(tmp_path / "chats.jsonl", location) == {"threads": 1, "boundaries": 0}
-    pairctx("simulate", "--log", location, "--budget", 800)
-    first = listed(location)
-    pairctx("simulate", tmp_path / "chats.jsonl", "--log", location, "--budget", 800)
-    assert first and [b["id"] for b in listed(location)] == [b["id"] for b in first]
-    boundary = list(BoundaryLog(location).boundaries())[-1]
-    assert (boundary.task, boundary.outcome, boundary.tools, boundary.replayable_live) == ("7", 1, tools, False)
-    assert boundary.afterwards[-1].content == "done"
-
-
-DELTAS = DeltaChannel(lambda messages, writes: reduce(add_messages, writes, messages))
-
-
-@pytest.mark.parametrize("state", [MessagesState, TypedDict("State", {"messages": Annotated[list, DELTAS]})])
-def test_the_threads_of_a_checkpointer_are_imported(location, tmp_path, state):
-    with (PostgresSaver if "://" in location else SqliteSaver).from_conn_string(location) as saver:
-        saver.setup()
-        app = plain_graph(Model(), state).compile(checkpointer=saver)
-        for name in "aab":
-            app.invoke({"messages": history()}, thread(name))
-        expected = [text(app.get_state(thread(name)).values["messages"]) for name in "ab"]
-    log = tmp_path / "imported.db"
-    assert imported(location, log)["threads"] == 2
-    assert [text(conversation.messages) for conversation in BoundaryLog(log).conversations()] == expected
-    assert (
-        "keys are: 'messages'"
-        in pairctx("log", "import", location, "--log", log, "--messages-key", "x", fails=True).stderr
-    )
 
 
 def test_offline_work_leaves_the_real_record_as_it_was(location):

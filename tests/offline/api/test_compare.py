@@ -1,41 +1,15 @@
 import json
-from collections import defaultdict
-from statistics import fmean
 from typing import ClassVar
 
-import numpy as np
 import pytest
-from scipy.stats import binomtest, bootstrap
 
-from pairctx.middleware import Extract, Fifo, MaskResults, Policy, Prompt, Summarize
-from pairctx.offline import BoundaryLog, SuiteError, adapt, compare, read_conversations, replay
-from pairctx.offline._episodes.scores import interval, pass_at, pass_hat, sign_test
+from pairctx.middleware import Extract, Fifo, MaskResults, Policy, Summarize
+from pairctx.offline import BoundaryLog, SuiteError, compare, replay
 from pairctx.triggers import Never
 from support import Model, pairctx, summary, text
-from support.suites import COLOURS, POLICY, Episode, Painting, record
+from support.suites import POLICY, Episode, Painting, record
 
 FULL = Policy(Never(), Extract(), name="full")
-
-
-def test_pass_hat_on_the_real_conversations(airline):
-    runs = defaultdict(list)
-    for conversation in read_conversations(airline):
-        runs[conversation.task].append(conversation.reward == 1)
-    assert [round(fmean(pass_hat(task, k) for task in runs.values()), 4) for k in (1, 2, 3, 4)] == [
-        0.49,
-        0.3867,
-        0.34,
-        0.32,
-    ]
-
-
-def test_pass_at_and_the_tests_agree_with_scipy():
-    assert pass_at([True, False, False, False], 2) == 0.5
-    for wins, losses in [(0, 7), (5, 5), (12, 3), (1, 0)]:
-        assert sign_test([1] * wins + [-1] * losses + [0] * 4) == pytest.approx(binomtest(wins, wins + losses).pvalue)
-    values = np.random.default_rng(1).random(40)
-    expected = bootstrap([values], np.mean, method="percentile", rng=2).confidence_interval
-    assert interval(values) == pytest.approx(tuple(expected), abs=0.005)
 
 
 def test_an_episode_gives_the_compactor_the_applications_own_settings(tmp_path):
@@ -108,49 +82,6 @@ def test_a_trimmers_boundaries_can_be_replayed(tmp_path, trimmer):
     with BoundaryLog(tmp_path / "log.db") as log:
         record(log, suite := Painting(train=1), Policy(POLICY.trigger, trimmer))
         assert sum(effect.hazard for effect in replay(log, suite=suite, pairs=1).effects) == 1
-
-
-def rewritten(guidance):
-    return f"```markdown\n# First\nSummarise.\n# Update\nSummarise.\n# Sections\n## Notes\n{guidance}\n```\nMore?"
-
-
-def acon(tmp_path, rewrite, **options):
-    def summarising(request):
-        shown, _, instructions = text(request).rpartition("</history>")
-        colours = [colour for colour in COLOURS if colour in shown and "shade" in instructions]
-        return summary(" ".join(["\n## Notes\n", *colours, "padding " * 30 * ("briefly" not in instructions)]))
-
-    model = Model(
-        default=lambda request: rewrite(text(request)) if "whole new prompt" in text(request) else "It lost the shade."
-    )
-    policy = Policy(POLICY.trigger, Summarize(Model(default=summarising)))
-    return adapt(policy, tmp_path, suite=Painting(train=1, test=1), optimiser=model, runs=1, **options), model
-
-
-def test_acon_contrasts_whole_runs_and_may_change_the_structure(tmp_path):
-    result, model = acon(tmp_path, lambda request: rewritten("Keep the shade."), method="acon-ut")
-    assert Prompt.parse(result.prompt).structure == ((2, "Notes"),) and result.evaluation[1].accuracy == 1
-    assert result.prompt.endswith("Keep the shade.\n")
-    assert "Run with the full history" in text(model.requests[0]) and "verify" not in result.tokens
-
-
-def test_locked_acon_may_not(tmp_path):
-    result, _ = acon(tmp_path, lambda request: rewritten("Keep the shade."), method="acon-ut", lock=True)
-    assert not result.changed and "locked" in result.refused[0]
-
-
-def test_acon_utco_then_shortens(tmp_path):
-    def rewrite(request):
-        return rewritten("Keep the shade" + ", briefly" * ("get shorter" in request))
-
-    result, _ = acon(tmp_path, rewrite, method="acon-utco")
-    assert "briefly" in result.prompt and result.selection[result.winner].name == "shortened 1"
-    assert result.evaluation[1].accuracy == 1 and "briefly" in (tmp_path / "prompt.md").read_text()
-
-
-def test_acon_needs_a_model(tmp_path):
-    with pytest.raises(ValueError, match="needs a suite and a model"):
-        adapt(POLICY, tmp_path, suite=Painting(), method="acon-ut")
 
 
 def test_fallbacks_and_policies_of_one_name_are_not_hidden():

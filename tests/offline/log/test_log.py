@@ -3,13 +3,11 @@
 import asyncio
 import json
 import operator
-import sqlite3
 import stat
 import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import date, timedelta
 from itertools import count
 from pathlib import Path
@@ -17,7 +15,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 import sqlalchemy as sa
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState
 
@@ -433,33 +431,8 @@ def test_prune_takes_idle_threads_and_one_that_wakes_is_whole_again(location):
         assert len(next(log.boundaries(Selection(["old"]))).transcript) == 51
 
 
-def test_show_prints_a_boundary_as_text(location):
-    with BoundaryLog(location) as log:
-        Agent(recorder=log, model=Model(default=AIMessage("[red]bye\x1b[2J"))).send(*history())
-    (boundary,) = listed(location)
-    assert boundary["id"] in pairctx("log", "list", "--log", location).stdout
-    shown = pairctx("log", "show", boundary["id"][:6], "--log", location).stdout
-    assert "<step 0>" in shown and "SUMMARY-NOTE" in shown and "[red]bye\\x1b[2J" in shown
-    assert len(json.loads(pairctx("log", "show", boundary["id"], "--log", location, "--json").stdout)["post"]) == 3
-    assert "no boundary" in pairctx("log", "show", "%", "--log", location, fails=True).stderr
-
-
 def test_a_newer_log_is_refused_by_name(location):
     BoundaryLog(location).close()
     sql(location, "UPDATE pairctx_format SET version = 2")
     with pytest.raises(FileFormatError, match="format 2"):
         BoundaryLog(location)
-
-
-def test_what_is_no_log_is_named_and_left_alone(tmp_path):
-    (tmp_path / "notes.txt").write_text("my notes " * 99)
-    with closing(sqlite3.connect(tmp_path / "other.db")) as other:
-        other.execute("CREATE TABLE mine (x)")
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for name, cause in [
-        ("notes.txt", "not a pairctx log"),
-        ("other.db", "not a pairctx log"),
-        ("gone.db", "no log at"),
-    ]:
-        assert cause in pairctx("log", "list", "--log", tmp_path / name, fails=True).stderr
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
@@ -93,7 +94,7 @@ def test_a_fraction_follows_the_agents_window_and_forgets_usage_from_before_a_bo
 
 @pytest.mark.parametrize(
     "sample",
-    [(ROOT / "middleware" / "_view.py").read_text(), str(list(range(999))), BLOB[:9_000], "物流状态🦑 заказа " * 50],
+    [Path(__file__).read_text(), str(list(range(999))), BLOB[:9_000], "物流状态🦑 заказа " * 50],
     ids=["code", "numbers", "base64", "scripts"],
 )
 def test_the_estimate_errs_high(sample):

@@ -1,0 +1,78 @@
+"""What stops a run, and what it costs to go on."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from pairctx.middleware import Policy
+from pairctx.offline import Limits, Stopped, adapt
+from pairctx.triggers import TokenBudget
+from support import eventually, pairctx, pairctx_process
+from support.server import Refused
+from support.suites import POLICY, Painting
+
+
+def test_a_refused_key_stops_the_run_at_once(production, provider):
+    def refuse(body):
+        raise Refused("Incorrect API key", 401)
+
+    provider.reply = refuse
+    command = ["replay", "--log", production, "--agent-model", "openai:m", "--concurrency", 1, "--since", "1d"]
+    assert "refused the key" in pairctx(*command, env=provider.environment, fails=True).stderr
+    assert len(provider.refusals) == 1
+
+
+def test_the_spend_limit_is_hard_and_a_higher_one_resumes(tmp_path):
+    whole = adapt(POLICY, tmp_path / "whole", suite=(first := Painting()), runs=1)
+    total, suite, spent = sum(whole.tokens.values()), Painting(), []
+    limits = Limits(max_tokens=total // 2)
+    with pytest.raises(Stopped, match="raise it to resume"):
+        adapt(
+            POLICY, tmp_path / "out", suite=suite, runs=1, limits=limits, progress=lambda *step: spent.append(step[3])
+        )
+    assert total // 4 < max(spent) <= total // 2
+    assert adapt(POLICY, tmp_path / "out", suite=suite, runs=1).prompt == whole.prompt
+    assert len(suite.model.requests) - len(first.model.requests) < 10  # the one episode that the limit cut off
+
+
+def test_changed_settings_and_foreign_files_are_refused(tmp_path):
+    adapt(POLICY, tmp_path / "out", suite=Painting(train=1, test=0))
+    with pytest.raises(ValueError, match=r"other settings \(policy, seed\)"):
+        adapt(Policy(TokenBudget(700), POLICY.compressor), tmp_path / "out", suite=Painting(train=1, test=0), seed=1)
+    POLICY.save(tmp_path / "policy.toml")
+    with pytest.raises(ValueError, match="would be overwritten"):
+        adapt(tmp_path / "policy.toml", tmp_path, suite=Painting())
+
+
+COUNTED = """
+from support.suites import Painting, painter
+
+def counted(request):
+    with open("calls", "a") as calls:
+        calls.write(".")
+    return painter(request)
+
+suite = Painting(agent=counted)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("interruption", "most_lost"), [(signal.SIGINT, 0), (signal.SIGKILL, 10)])
+def test_an_interrupted_run_resumes_without_paying_for_finished_work(tmp_path, interruption, most_lost):
+    whole = Painting()
+    adapt(POLICY, tmp_path / "whole", suite=whole)
+    (tmp_path / "counted.py").write_text(COUNTED)
+    POLICY.save(tmp_path / "policy.toml")
+    command = ["adapt", "--suite", "counted:suite"]
+    command += ["--policy", "policy.toml", "--out", "out", "--concurrency", "1", "--json"]
+    calls = tmp_path / "calls"
+    with pairctx_process(*command, cwd=tmp_path) as process:
+        eventually(lambda: calls.exists() and calls.stat().st_size > 45, seconds=120)
+        process.send_signal(interruption)
+    assert process.returncode and calls.stat().st_size < len(whole.model.requests)
+    assert int((tmp_path / "out" / "spent").read_text()) > 0
+    resumed = pairctx_process(*command, cwd=tmp_path, stdout=subprocess.PIPE)
+    assert json.loads(resumed.communicate()[0])["changed"] and resumed.returncode == 0
+    assert 0 <= calls.stat().st_size - len(whole.model.requests) <= most_lost
