@@ -1,4 +1,9 @@
-"""Run the agent on from logged boundaries, with the summary and without, and measure the difference."""
+"""Measure the harm that a boundary did.
+
+The agent is run on from a logged boundary, from the view before it (PRE) and from the view after it (POST). A `Case`
+is the boundary, and an `Effect` is the difference between its continuations. `Live` continues in the user's own graph,
+and `Tape` with the model alone. `draw` gives every boundary as many pairs, and `halve` gives more to the worst.
+"""
 
 from .cases import Case, cases_of
 from .effects import BURDEN, Effect, equally_drawn

@@ -13,7 +13,11 @@ from pairctx.middleware._entries import as_message, digest
 
 from .._log import Boundary, unreplaced
 
-Arm = Literal["pre", "post"]
+Side = Literal["pre", "post"]
+"""Which view a continuation starts from: the one before the boundary, or the one after it."""
+
+SIDES: tuple[Side, Side] = ("pre", "post")
+_VERSION_LENGTH = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +32,11 @@ class Case:
 
     @cached_property
     def version(self) -> str:
-        """A boundary that is made again keeps its id but may get another summary, and then needs new draws."""
-        return digest(self.boundary.summary)[:12]
+        """A digest of the summary.
+
+        A boundary that is made again keeps its id but may get another summary, and then needs new draws.
+        """
+        return digest(self.boundary.summary)[:_VERSION_LENGTH]
 
     @cached_property
     def history(self) -> list[BaseMessage]:
@@ -38,14 +45,19 @@ class Case:
 
     @cached_property
     def future(self) -> list[BaseMessage]:
+        """Every message that the thread had after the boundary, through all of its later boundaries."""
         following = {boundary.previous: boundary for boundary in self.thread.values()}
-        messages, boundary = list(self.boundary.afterwards), self.boundary
-        while (later := following.get(boundary.id)) and later.index > boundary.index:
-            messages, boundary = messages + later.afterwards, later
-        return list(map(as_message, messages))
+        boundary = self.boundary
+        messages = list(boundary.afterwards)
+        while True:
+            later = following.get(boundary.id)
+            if later is None or later.index <= boundary.index:
+                return [as_message(message) for message in messages]
+            messages += later.afterwards
+            boundary = later
 
-    def view(self, arm: Arm) -> list[BaseMessage]:
-        return list(map(as_message, getattr(self.boundary, arm)))
+    def view(self, side: Side) -> list[BaseMessage]:
+        return [as_message(message) for message in getattr(self.boundary, side)]
 
     def marks(self, actions: Iterable[Action], is_error: ErrorRule) -> list[dict[str, Any]]:
         """For each action of a continuation, whether it was blocked and whether it had been made before."""
@@ -58,6 +70,8 @@ class Case:
 
 
 def cases_of(boundaries: Iterable[Boundary]) -> Iterator[Case]:
+    """Yield a case for each boundary. The boundaries of one thread must come together, as the log gives them."""
     for _, group in groupby(boundaries, key=lambda boundary: boundary.thread):
         thread = {boundary.id: boundary for boundary in group}
-        yield from (Case(boundary, thread) for boundary in thread.values())
+        for boundary in thread.values():
+            yield Case(boundary, thread)

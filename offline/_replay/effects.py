@@ -1,16 +1,23 @@
 """The effect of one boundary: how continuations from POST differ from those from PRE."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from .._jobs import Work
-from .cases import Case
+from .cases import SIDES, Case
 
-HAZARD, BURDEN, TAPE_BURDEN = 0.5, 5, 1
-"""A boundary is harmful at any of these. The first two are the paper's, and the last is ours."""
+# A boundary is harmful once it reaches any of these. The first two are the paper's, and the last is ours.
+HAZARD = 0.5
+BURDEN = 5
+TAPE_BURDEN = 1
+
+_HORIZONS = (1, 3, 5)
+"""The numbers of actions over which the short-horizon burden is reported."""
+
+_MEAN_DIGITS = 9
+"""Means are rounded, so that one which is exactly at a threshold does not fall just under it."""
 
 _MEASURES: dict[str, Callable[[dict[str, Any]], bool]] = {
     "E": lambda action: action["blocked"],
@@ -18,95 +25,143 @@ _MEASURES: dict[str, Callable[[dict[str, Any]], bool]] = {
     "U": lambda action: action["blocked"] or action["refetched"],
 }
 
+_Result = dict[str, Any]
+"""What is stored of one continuation: its actions and its ending, and in live mode its reward and steps."""
+
 
 @dataclass(frozen=True)
 class Effect:
+    """The continuations of one boundary, and the figures that come from them. With no pairs, each figure is None."""
+
     case: Case
     mode: str
     pairs: Sequence[tuple[Work, Work]]
-    """PRE and POST, of each draw in which neither died of an outage."""
+    """The PRE and POST continuations of each draw in which neither died of an outage."""
     drawn: int
+    """How many pairs were drawn, complete or not."""
     obstacle: str | None = None
     """Why the boundary is not replayable, if it is not. It then has no figures."""
 
     @classmethod
     def of(cls, case: Case, mode: str, work: Iterable[Work]) -> "Effect":
-        draws: dict[int, dict[str, Work]] = defaultdict(dict)
+        """Pair up a boundary's continuations. If any of them diverged, the boundary is not replayable."""
+        draws: dict[int, dict[str, Work]] = {}
         for piece in work:
-            if piece.row.status == "diverged":
-                return cls(case, mode, [], 0, piece.row.detail)
-            draws[piece.row.about["pair"]] |= {piece.row.about["arm"]: piece} if piece.row.status == "done" else {}
-        pairs = [(draw["pre"], draw["post"]) for _, draw in sorted(draws.items()) if len(draw) == 2]
-        return cls(case, mode, pairs, len(draws))
+            row = piece.row
+            if row.status == "diverged":
+                return cls(case, mode, pairs=[], drawn=0, obstacle=row.detail)
+            sides = draws.setdefault(row.about["pair"], {})
+            if row.status == "done":
+                sides[row.about["arm"]] = piece
+
+        pairs = []
+        for _, sides in sorted(draws.items()):
+            if len(sides) == len(SIDES):
+                pairs.append((sides["pre"], sides["post"]))
+        return cls(case, mode, pairs, drawn=len(draws))
 
     @property
     def hazard(self) -> float | None:
-        """H: the reward lost. Tape has none."""
-        return self._mean(lambda pre, post: pre["reward"] - post["reward"]) if self.mode == "live" else None
+        """H is the reward that the compaction lost. Tape has no reward, and so no hazard."""
+        if self.mode != "live":
+            return None
+        return self._mean(lambda pre, post: pre["reward"] - post["reward"])
 
     @property
     def burden(self) -> float | None:
-        """B: the steps added."""
-        return self._mean(lambda pre, post: post["steps"] - pre["steps"]) if self.mode == "live" else None
+        """B is the number of steps that the compaction added. Tape does not run to the end, and so has none."""
+        if self.mode != "live":
+            return None
+        return self._mean(lambda pre, post: post["steps"] - pre["steps"])
 
     def short(self, measure: str = "U", k: int = 3) -> float | None:
-        """dE, dR or dU over the first k actions."""
+        """Return how many more of its first k actions POST wasted than PRE: dE, dR or dU.
 
-        def difference(pre: dict[str, Any], post: dict[str, Any]) -> int:
-            # The record follows POST, so PRE leaves a tape sooner: compare only the actions that both took.
-            both = min(k, len(pre["actions"]), len(post["actions"])) if self.mode == "tape" else k
-            return sum(map(_MEASURES[measure], post["actions"][:both])) - sum(
-                map(_MEASURES[measure], pre["actions"][:both])
-            )
+        The measure "E" counts the actions that were blocked, "R" those that were refetched, and "U" either.
+        """
+
+        def wasted(result: _Result, horizon: int) -> int:
+            return sum(1 for action in result["actions"][:horizon] if _MEASURES[measure](action))
+
+        def difference(pre: _Result, post: _Result) -> int:
+            horizon = k
+            if self.mode == "tape":
+                # The record follows POST, so PRE leaves a tape sooner: compare only the actions that both took.
+                horizon = min(k, len(pre["actions"]), len(post["actions"]))
+            return wasted(post, horizon) - wasted(pre, horizon)
 
         return self._mean(difference)
 
     @property
     def turned_to_user(self) -> float | None:
-        """On tape, how often POST replied to the user at a point where PRE called a tool."""
+        """On tape, this is how often POST replied to the user at a point where PRE called a tool."""
+        if self.mode != "tape":
+            return None
 
-        def turned(pre: dict[str, Any], post: dict[str, Any]) -> bool:
-            calls = sum(action["name"] is not None for action in pre["actions"])
-            return bool(post["ending"] == "reply" and calls >= len(post["actions"]))
+        def turned(pre: _Result, post: _Result) -> bool:
+            calls = [action for action in pre["actions"] if action["name"] is not None]
+            return post["ending"] == "reply" and len(calls) >= len(post["actions"])
 
-        return self._mean(turned) if self.mode == "tape" else None
+        return self._mean(turned)
 
     def cut_short(self, arm: str) -> float | None:
-        """On tape, how often the arm stopped at a call that the record could not answer."""
-        stopped = self._mean(lambda pre, post: (pre if arm == "pre" else post)["ending"] == "off the record")
-        return stopped if self.mode == "tape" else None
+        """On tape, return how often one side, "pre" or "post", stopped at a call that the record could not answer."""
+        if self.mode != "tape":
+            return None
+
+        def stopped(pre: _Result, post: _Result) -> bool:
+            result = pre if arm == "pre" else post
+            return bool(result["ending"] == "off the record")
+
+        return self._mean(stopped)
 
     @property
     def score(self) -> float | None:
-        """1 or more is harmful."""
+        """The score is the harm as a multiple of its threshold, so 1 or more is harmful."""
         if not self.pairs:
             return None
         if self.mode == "tape":
             return (self.short() or 0) / TAPE_BURDEN
-        return max((self.hazard or 0) / HAZARD, (self.burden or 0) / BURDEN)
+        by_hazard = (self.hazard or 0) / HAZARD
+        by_burden = (self.burden or 0) / BURDEN
+        return max(by_hazard, by_burden)
 
     @property
     def is_harmful(self) -> bool:
         return (self.score or 0) >= 1
 
     def figures(self) -> dict[str, Any]:
+        """Return the boundary's name and every figure that its mode has, as plain data."""
         boundary = self.case.boundary
-        figures = {"id": boundary.id, "thread": boundary.thread, "task": boundary.task, "index": boundary.index}
-        figures |= {"mode": self.mode, "pairs": len(self.pairs), "not_replayable": self.obstacle}
-        short = {f"d{measure}{k}": self.short(measure, k) for measure in _MEASURES for k in (1, 3, 5)}
+        figures: dict[str, Any] = {
+            "id": boundary.id,
+            "thread": boundary.thread,
+            "task": boundary.task,
+            "index": boundary.index,
+            "mode": self.mode,
+            "pairs": len(self.pairs),
+            "not_replayable": self.obstacle,
+        }
         if self.mode == "live":
-            return {**figures, "hazard": self.hazard, "burden": self.burden, **short}
-        stops = {f"cut_short_{arm}": self.cut_short(arm) for arm in ("pre", "post")}
-        return {**figures, **short, "turned_to_user": self.turned_to_user, **stops}
+            figures["hazard"] = self.hazard
+            figures["burden"] = self.burden
+        for measure in _MEASURES:
+            for horizon in _HORIZONS:
+                figures[f"d{measure}{horizon}"] = self.short(measure, horizon)
+        if self.mode != "live":
+            figures["turned_to_user"] = self.turned_to_user
+            for side in SIDES:
+                figures[f"cut_short_{side}"] = self.cut_short(side)
+        return figures
 
-    def _mean(self, value: Callable[[dict[str, Any], dict[str, Any]], float]) -> float | None:
-        # Rounded, so that a mean which is exactly at a threshold does not fall just under it.
-        return (
-            round(fmean(value(pre.row.result, post.row.result) for pre, post in self.pairs), 9) if self.pairs else None
-        )
+    def _mean(self, value: Callable[[_Result, _Result], float]) -> float | None:
+        if not self.pairs:
+            return None
+        mean = fmean(value(pre.row.result, post.row.result) for pre, post in self.pairs)
+        return round(mean, _MEAN_DIGITS)
 
 
 def equally_drawn(effects: Sequence[Effect]) -> list[Effect]:
-    """Each over only as many pairs as all of them have, since halving's later draws depend on the outcomes."""
+    """Cut each effect to as many pairs as all of them have, since halving's later draws depend on the outcomes."""
     fewest = min((len(effect.pairs) for effect in effects), default=0)
     return [replace(effect, pairs=effect.pairs[:fewest]) for effect in effects]

@@ -15,13 +15,16 @@ from pairctx.middleware._literals import kind_of_field, mentions
 
 from .._jobs import Diverged, Meter
 from .._log import HORIZON, Encoder
-from .cases import Arm, Case
+from .cases import Case, Side
 
 _ARITHMETIC = re.compile(r"[\d.()\s-]+(?:[+*/%][\d.()\s-]+)+")
+_IDENTIFIER_KINDS = ("id", "url", "path", "address")
 
 
 @dataclass(frozen=True)
 class Tape:
+    """Runs a continuation for a few actions, with no environment. No tool runs, so there is no reward."""
+
     model: Any
     is_error: ErrorRule
     mode: ClassVar[str] = "tape"
@@ -31,76 +34,70 @@ class Tape:
         return name_of(self.model) or type(self.model).__name__
 
     def obstacle(self, case: Case) -> str | None:
-        return None if case.boundary.tools else "the log has no tool schemas for it"
+        """Return why the boundary cannot be replayed in this way, or None if it can."""
+        if not case.boundary.tools:
+            return "the log has no tool schemas for it"
+        return None
 
-    def continuation(self, case: Case, arm: Arm, meter: Meter, encoder: Encoder) -> tuple[dict[str, Any], list[Any]]:
-        record, model = _Record(case), self.model.bind_tools(case.boundary.tools)
-        view = [*map(SystemMessage, case.boundary.system), *(message.model_copy() for message in case.view(arm))]
-        new: list[BaseMessage] = []
-        actions: list[Action] = []
-        ending = None
-        while not ending:
-            try:
-                reply = meter.patiently(partial(model.invoke, view + new))
-            except Exception as error:
-                if is_overflow(error):
-                    raise Diverged("its view does not fit the agent model's window") from error
-                raise
-            new.append(reply)
-            ending = None if calls_of(reply) else "reply"
-            for call in calls_of(reply):
-                action = Action(call["name"] or "", call["args"])
-                action.result = record.answer(action, call["id"] or "")
-                actions.append(action)
-                new += filter(None, [action.result])
-                if ending := "off the record" if not action.result else "horizon" if len(actions) == HORIZON else None:
-                    break
+    def continuation(self, case: Case, side: Side, meter: Meter, encoder: Encoder) -> tuple[dict[str, Any], list[Any]]:
+        """Run the agent on from one side of the boundary, and return the result and the new messages."""
+        record = _Record(case)
+        model = self.model.bind_tools(case.boundary.tools)
+        view: list[BaseMessage] = [SystemMessage(text) for text in case.boundary.system]
+        view += [message.model_copy() for message in case.view(side)]
+
+        ending, actions, messages = _play(model, view, record, meter)
+
         marks = case.marks(actions, self.is_error)
-        # The stopping action counts too. Otherwise the arm that goes wrong sooner would look the better one.
+        # The stopping action counts too. Otherwise the side that goes wrong sooner would look the better one.
         if ending == "reply":
             marks.append({"name": None, "blocked": False, "refetched": False})
         elif ending == "off the record":
             marks[-1]["blocked"] = record.invents(actions[-1])
-        return {"ending": ending, "actions": marks}, new
+        return {"ending": ending, "actions": marks}, messages
 
 
 class _Record:
+    """What a thread's tools returned, before the boundary and after it."""
+
     def __init__(self, case: Case) -> None:
-        self._case, before = case, actions_in(case.history)
-        # The boundary lies just before the first later action, which wins a tie.
-        distances = [
-            (abs(at - len(before) + 0.25), action) for at, action in enumerate(before + actions_in(case.future))
-        ]
-        nearest_last = sorted(distances, key=lambda pair: -pair[0])
-        self._results = {action.key: action.result for _, action in nearest_last if action.result}
-        functions = (tool.get("function", tool) for tool in case.boundary.tools)
-        self._schemas = {f.get("name"): f.get("parameters") or f.get("input_schema") or {} for f in functions}
+        self._case = case
+        self._results = _nearest_results(case)
+        self._schemas: dict[str | None, Any] = {}
+        for tool in case.boundary.tools:
+            function = tool.get("function", tool)
+            self._schemas[function.get("name")] = function.get("parameters") or function.get("input_schema") or {}
 
     def answer(self, action: Action, call_id: str) -> ToolMessage | None:
-        if recorded := self._results.get(action.key):
+        """Return the recorded result, or an error if the call is malformed, or else None."""
+        recorded = self._results.get(action.key)
+        if recorded:
             status = getattr(recorded, "status", "success")
             content = recorded.content if isinstance(recorded, ToolMessage) else full_text(recorded)
             return ToolMessage(content, tool_call_id=call_id, name=action.name, status=status)
         problem = self._problem(action)
-        return (
-            ToolMessage(f"Error: {problem}", tool_call_id=call_id, name=action.name, status="error")
-            if problem
-            else None
-        )
+        if problem:
+            return ToolMessage(f"Error: {problem}", tool_call_id=call_id, name=action.name, status="error")
+        return None
 
     def invents(self, action: Action) -> bool:
-        """Whether the call has an identifier that appears nowhere in the thread."""
-        boundary, messages = self._case.boundary, self._case.history + self._case.future
+        """Return whether the call has an identifier that appears nowhere in the thread."""
+        boundary = self._case.boundary
+        messages = self._case.history + self._case.future
         known = "\n".join([*boundary.system, to_json(boundary.tools), *map(full_text, messages)])
-        values = ((field, str(value)) for field, value in leaves(action.args) if not isinstance(value, bool | float))
-        return any(
-            kind_of_field(field, value) in ("id", "url", "path", "address")
-            and not _ARITHMETIC.fullmatch(value)
-            and not (mentions(known, value) or mentions(known, to_json(value)[1:-1]))
-            for field, value in values
-        )
+        for field, value in leaves(action.args):
+            if isinstance(value, bool | float):
+                continue
+            text = str(value)
+            if kind_of_field(field, text) not in _IDENTIFIER_KINDS or _ARITHMETIC.fullmatch(text):
+                continue
+            escaped = to_json(text)[1:-1]
+            if not mentions(known, text) and not mentions(known, escaped):
+                return True
+        return False
 
     def _problem(self, action: Action) -> str | None:
+        """Return why the tools' schemas refuse the call, if they do."""
         from jsonschema import Draft202012Validator
         from referencing import Registry
 
@@ -108,10 +105,55 @@ class _Record:
             return f"there is no tool named {action.name!r}."
         if not isinstance(action.args, dict):
             return "the arguments are not a JSON object."
-        try:  # an empty registry, so that no schema is fetched
-            error = next(
-                Draft202012Validator(self._schemas[action.name], registry=Registry()).iter_errors(action.args), None
-            )
+        try:
+            # The registry is empty, so that no schema is fetched.
+            validator = Draft202012Validator(self._schemas[action.name], registry=Registry())
+            error = next(validator.iter_errors(action.args), None)
         except Exception:  # a schema that cannot be checked refuses nothing
             return None
         return error.message if error else None
+
+
+def _nearest_results(case: Case) -> dict[str, BaseMessage]:
+    """Return the result of each call, by its key. Of a call made many times, that nearest the boundary counts."""
+    before = actions_in(case.history)
+    actions = before + actions_in(case.future)
+    # The boundary lies just before the first later action, which so wins a tie.
+    boundary_at = len(before) - 0.25
+    nearest_last = sorted(enumerate(actions), key=lambda numbered: -abs(numbered[0] - boundary_at))
+    return {action.key: action.result for _, action in nearest_last if action.result}
+
+
+def _play(
+    model: Any, view: list[BaseMessage], record: _Record, meter: Meter
+) -> tuple[str, list[Action], list[BaseMessage]]:
+    """Call the model until it replies, leaves the record or reaches the horizon.
+
+    Return which of those happened, the actions that it took, and the new messages.
+    """
+    actions: list[Action] = []
+    messages: list[BaseMessage] = []
+    while True:
+        reply = _ask(model, view + messages, meter)
+        messages.append(reply)
+        calls = calls_of(reply)
+        if not calls:
+            return "reply", actions, messages
+        for call in calls:
+            action = Action(call["name"] or "", call["args"])
+            action.result = record.answer(action, call["id"] or "")
+            actions.append(action)
+            if action.result is None:
+                return "off the record", actions, messages
+            messages.append(action.result)
+            if len(actions) == HORIZON:
+                return "horizon", actions, messages
+
+
+def _ask(model: Any, view: list[BaseMessage], meter: Meter) -> Any:
+    try:
+        return meter.patiently(partial(model.invoke, view))
+    except Exception as error:
+        if is_overflow(error):
+            raise Diverged("its view does not fit the agent model's window") from error
+        raise
