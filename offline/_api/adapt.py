@@ -17,14 +17,13 @@ from pairctx.triggers._log import log as emit
 from pairctx.triggers._signals import require_count
 
 from .._adapt import Adaptation, Estimate, SuiteGround, TapeGround, acon, estimate, pair, prompt_in, verdict
-from .._episodes import Suite, tasks_of
+from .._episodes import Suite, idle_passes, tasks_of
 from .._errors import SuiteError
 from .._files import write_private
 from .._jobs import Lab, Limits, Progress, open_run
 from .._log import BoundaryLog, BoundaryRow, Selection, Thread, WorkRow
 from .._replay import Live, agent_of, cases_of, replayer_for
 from .._report import report
-from .compare import idle_passes
 
 Location = str | PathLike[str]
 

@@ -2,26 +2,22 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-
-from langchain_core.messages import convert_to_messages
 
 from pairctx.middleware import Policy
 from pairctx.triggers import RiskTrigger, TokenBudget, Trigger
 from pairctx.triggers._rules import Combination
 from pairctx.triggers._signals import require_count
 
-from .._episodes import Comparison, Score, Suite, identity, name_of_suite, opened, run_episodes, score, tasks_of
+from .._episodes import Comparison, Score, Suite, identity, idle_passes, name_of_suite, run_episodes, score, tasks_of
 from .._errors import SuiteError
 from .._files import write_private
-from .._jobs import Job, Lab, Limits, Meter, Progress, open_run
-from .._log import Encoder
+from .._jobs import Lab, Limits, Progress, open_run
 from .._report import report
 
 
@@ -111,17 +107,3 @@ def _findings(scores: list[Score], tasks: int, idle: list[str]) -> list[str]:
             f"Doing nothing passes {len(idle)} of the {tasks} tasks, which flatters every policy: {', '.join(idle)}."
         )
     return findings or [f"{first.name} has an accuracy of {first.accuracy:.2f}."]
-
-
-def idle_passes(lab: Lab, suite: Suite, tasks: Sequence[str]) -> list[str]:
-    """The tasks on which an agent that does nothing passes."""
-    about = {"job": "idling", "suite": name_of_suite(suite)}
-    work = lab.run("check", [Job(f"{task} (idle)", about, partial(_idle, suite, task)) for task in tasks])
-    return [task for task, piece in zip(tasks, work, strict=True) if piece.row.result.get("passes")]
-
-
-def _idle(suite: Suite, task: str, meter: Meter, encoder: Encoder) -> tuple[dict[str, Any], list[Any]]:
-    with opened(suite, task) as episode, suppress(Exception):  # a reward may need what only a run leaves behind
-        messages = convert_to_messages(episode.input.get("messages", []))
-        return {"passes": bool(episode.reward({**episode.input, "messages": messages}) >= 1)}, []
-    return {"passes": False}, []

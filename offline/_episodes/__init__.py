@@ -1,5 +1,10 @@
-"""Running a suite's tasks under a policy, and scoring the runs."""
+"""Run a suite's tasks under a policy, and score the runs.
 
+A `Suite` is the user's set of tasks, and an `Episode` is one attempt at one of them. `Play` drives an episode's graph,
+`run_episodes` does that for many tasks and policies, and `score` turns the runs into figures that can be compared.
+"""
+
+from .idle import idle_passes
 from .play import Play, patient_compactor
 from .runs import Run, identity, run_episodes
 from .scores import Comparison, Score, score
@@ -14,6 +19,7 @@ __all__ = [
     "Score",
     "Suite",
     "identity",
+    "idle_passes",
     "load_suite",
     "max_steps",
     "name_of_suite",

@@ -11,14 +11,18 @@ from pairctx.middleware import Policy, StepRecord
 from pairctx.middleware._frame import name_of
 
 from .._errors import Stopped, SuiteError
-from .._jobs import Job, Lab, Meter
+from .._jobs import Job, Lab, Meter, Work
 from .._log import Encoder, PendingStep, Transcript
 from .play import Play
 from .suite import MENDING, Suite, max_steps, name_of_suite, opened
 
+_LEAST_PASSING_REWARD = 1 - 1e-6
+
 
 @dataclass(frozen=True)
 class Run:
+    """One episode that ran to its end."""
+
     task: str
     thread: str
     reward: float
@@ -27,13 +31,13 @@ class Run:
     fallbacks: int
     peak_input: int
     tokens: int
-    """The agent's and the compressor's."""
+    """What the agent and the compressor spent together."""
     ending: str
     messages: list[Any]
 
     @property
     def passed(self) -> bool:
-        return self.reward >= 1 - 1e-6
+        return self.reward >= _LEAST_PASSING_REWARD
 
 
 def run_episodes(
@@ -46,64 +50,74 @@ def run_episodes(
     *,
     record: bool = False,
 ) -> list[list[Run]]:
-    """Each policy's runs. One that died of an outage is left out. With `record`, boundaries go to the log."""
-    jobs = [
-        Job(
-            f"{task} ({phase} {n + 1}, {identity(policy)})",
-            {"job": "episode", "suite": name_of_suite(suite), "task": task, "policy": identity(policy)},
-            partial(_episode, suite, task, replace(policy, canary=None), record),
-        )
-        for policy in policies
-        for task in tasks
-        for n in range(runs)
-    ]
+    """Run every task `runs` times under every policy, and return a list of runs for each policy.
+
+    A run that died of an outage is left out. With `record`, boundaries go to the log.
+    """
+    jobs = []
+    for policy in policies:
+        for task in tasks:
+            for number in range(1, runs + 1):
+                thread = f"{task} ({phase} {number}, {identity(policy)})"
+                about = {"job": "episode", "suite": name_of_suite(suite), "task": task, "policy": identity(policy)}
+                run = partial(_episode, suite, task, replace(policy, canary=None), record=record)
+                jobs.append(Job(thread, about, run))
+
     work = lab.run(phase, jobs)
-    done = [w for w in work if w.row.status == "done"]
+    done = [piece for piece in work if piece.row.status == "done"]
     if work and not done:
         raise Stopped(f"every episode died of an outage; run again to resume. The last: {work[-1].row.detail}")
-    if done and all(w.row.result["ending"].startswith("error") for w in done):
+    if done and all(piece.row.result["ending"].startswith("error") for piece in done):
         raise SuiteError(f"every episode ended in an {done[0].row.result['ending']}. {MENDING}")
-    return [
-        list(
-            {
-                w.row.id: Run(w.row.about["task"], w.row.thread, messages=w.messages, **w.row.result)
-                for w in done
-                if w.row.about["policy"] == identity(policy)
-            }.values()
-        )
-        for policy in policies
-    ]
+    return [_runs_under(policy, done) for policy in policies]
+
+
+def _runs_under(policy: Policy, done: Sequence[Work]) -> list[Run]:
+    wanted = identity(policy)
+    runs = {}  # by id, since two equal policies share their work, which is then listed twice
+    for piece in done:
+        row = piece.row
+        if row.about["policy"] == wanted:
+            runs[row.id] = Run(row.about["task"], row.thread, messages=piece.messages, **row.result)
+    return list(runs.values())
 
 
 def identity(policy: Policy) -> str:
-    """A policy's hash leaves out the model, which the application supplies."""
+    """Return the policy's hash with its model's name. The hash leaves out the model, which the application supplies."""
     model = name_of(getattr(policy.compressor, "model", None))
     return f"{policy.hash} {model}" if model else policy.hash
 
 
 def _episode(
-    suite: Suite, task: str, policy: Policy, record: bool, meter: Meter, encoder: Encoder
+    suite: Suite, task: str, policy: Policy, meter: Meter, encoder: Encoder, *, record: bool
 ) -> tuple[dict[str, Any], list[Any]]:
     with opened(suite, task) as episode:
         recorder = _Recorder(episode, encoder) if record else None
         play = Play(episode, policy, encoder.thread, task, max_steps(episode), meter, recorder)
         result = play.run(episode.input or play.users_reply())
+
     boundaries = [outcome.step.boundary for _, outcome in play.taken if outcome.step and outcome.step.boundary]
-    outage = next((error for role, error in meter.errors if role == "compressor"), None)
-    result["fallbacks"] = sum(boundary.fallback is not None for boundary in boundaries)
-    if outage and result["fallbacks"]:
-        raise outage  # the run measured the fallback, not the policy
+    fallbacks = [boundary for boundary in boundaries if boundary.fallback is not None]
+    outages = [error for role, error in meter.errors if role == "compressor"]
+    if outages and fallbacks:
+        raise outages[0]  # the run measured the fallback, not the policy
     if record:
         encoder.outcome(result["reward"], {})
-    spent = meter.tokens["agent"] + meter.tokens["compressor"]
-    return result | {"boundaries": len(boundaries), "peak_input": meter.peak_input, "tokens": spent}, play.messages
+
+    result["fallbacks"] = len(fallbacks)
+    result["boundaries"] = len(boundaries)
+    result["peak_input"] = meter.peak_input
+    result["tokens"] = meter.tokens["agent"] + meter.tokens["compressor"]
+    return result, play.messages
 
 
 class _Recorder:
     """Keeps an episode's rows until it ends, so that a run that is killed leaves no half episode in the log."""
 
     def __init__(self, episode: Any, encoder: Encoder) -> None:
-        self._episode, self._encoder, self._transcript = episode, encoder, Transcript()
+        self._episode = episode
+        self._encoder = encoder
+        self._transcript = Transcript()
         self._snapshot: str | None = None
 
     def at_boundary(self) -> None:
@@ -111,6 +125,7 @@ class _Recorder:
             self._snapshot = base64.b64encode(self._episode.snapshot()).decode()
 
     def record(self, step: StepRecord, /) -> None:
-        pending = replace(PendingStep.of(step, self._transcript.update(step)), snapshot=self._snapshot)
+        pending = PendingStep.of(step, self._transcript.update(step))
+        pending = replace(pending, snapshot=self._snapshot)
         self._encoder.time = datetime.now(UTC)
         self._encoder.step(pending)

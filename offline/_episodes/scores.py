@@ -14,6 +14,14 @@ from .runs import Run
 
 Interval = tuple[float, float]
 
+_Table = list[list[Run]]
+"""One policy's runs, with a row for each task."""
+
+_SIGNIFICANCE = 0.05
+_RESAMPLES = 10_000
+_TIE = 1e-9
+"""A difference no larger than this comes from rounding."""
+
 
 class Difference(BaseModel):
     """This policy's figure minus the first's, over the same tasks."""
@@ -21,14 +29,17 @@ class Difference(BaseModel):
     mean: float
     interval: Interval
     p: float
-    """Of the exact two-sided sign test, on the tasks that differ."""
+    """The p-value of the exact two-sided sign test, on the tasks that differ."""
 
     @property
     def is_noise(self) -> bool:
-        return self.p >= 0.05 or self.interval[0] <= 0 <= self.interval[1]
+        low, high = self.interval
+        return self.p >= _SIGNIFICANCE or low <= 0 <= high
 
 
 class Score(BaseModel):
+    """How one policy did. Steps, boundaries and tokens are means over its runs."""
+
     name: str
     policy_hash: str
     tasks: int
@@ -36,28 +47,31 @@ class Score(BaseModel):
     accuracy: float
     """The share of runs that passed, which takes a reward of 1."""
     accuracy_sd: float
-    """Between repeats of the whole set of tasks."""
+    """The standard deviation between repeats of the whole set of tasks."""
     accuracy_interval: Interval
     pass_hat: list[float]
-    """Pass^1 to Pass^runs."""
+    """Pass^k, the chance that k runs of a task all pass, for k from 1 to `runs`."""
     pass_hat_interval: Interval
     pass_at: list[float]
+    """Pass@k, the chance that at least one of k runs passes, for the same k."""
     reward: float
     steps: float
     boundaries: float
     fallbacks: float
-    """Boundaries a run at which `Extract()` stood in for the policy's compressor."""
+    """The boundaries in a run at which `Extract()` stood in for the policy's compressor."""
     peak_input: float
     total_tokens: float
     against_first: dict[str, Difference] = {}
 
 
 class Comparison(BaseModel):
+    """What `compare` found, as `comparison.json` holds it."""
+
     format: int = 1
     suite: str
     policies: list[Score]
     series: list[str]
-    """For each of `policies`, the one that was given, before any sweep of its budget."""
+    """For each of `policies`, the name of the one that was given, before any sweep of its budget."""
     idle_passes: list[str]
     """The tasks on which doing nothing passes."""
     findings: list[str]
@@ -65,77 +79,119 @@ class Comparison(BaseModel):
 
 
 def pass_hat(passed: Sequence[bool], k: int) -> float:
-    """The chance that k of these runs all pass."""
+    """Return the chance that k of these runs all pass."""
     return comb(sum(passed), k) / comb(len(passed), k)
 
 
 def pass_at(passed: Sequence[bool], k: int) -> float:
-    """The chance that at least one of k of these runs passes."""
-    return 1 - pass_hat([not run for run in passed], k)
+    """Return the chance that at least one of k of these runs passes."""
+    failed = [not run for run in passed]
+    return 1 - pass_hat(failed, k)
 
 
 def interval(values: Sequence[float], seed: int = 0) -> Interval:
-    """The 95% percentile bootstrap of the mean, over tasks."""
+    """Return the 95% percentile bootstrap of the mean, given one value for each task."""
     import numpy as np
+    from scipy.stats import bootstrap
 
-    means = np.random.default_rng(seed).choice(values, (10_000, len(values))).mean(axis=1)
-    low, high = np.percentile(means, [2.5, 97.5])
+    if len(values) == 1:  # scipy refuses a single value, of which every resample is the same
+        return float(values[0]), float(values[0])
+    result = bootstrap((values,), np.mean, n_resamples=_RESAMPLES, method="percentile", rng=np.random.default_rng(seed))
+    low, high = result.confidence_interval
     return float(low), float(high)
 
 
 def sign_test(differences: Sequence[float]) -> float:
-    wins, losses = sum(d > 1e-9 for d in differences), sum(d < -1e-9 for d in differences)
-    tail = sum(comb(wins + losses, n) for n in range(min(wins, losses) + 1))
-    return min(1.0, 2 * tail / (1 << (wins + losses)))
+    """Return the p-value of the exact two-sided sign test. Ties are left out."""
+    from scipy.stats import binomtest
+
+    untied = [difference for difference in differences if abs(difference) > _TIE]
+    if not untied:  # scipy refuses a test with no trials
+        return 1.0
+    wins = [difference for difference in untied if difference > 0]
+    return float(binomtest(len(wins), len(untied)).pvalue)
 
 
 def score(policies: Sequence[Policy], results: Sequence[Sequence[Run]], runs: int) -> list[Score]:
-    """Only tasks for which every policy has all of its runs count, so an outage favours none."""
-    grouped: list[dict[str, list[Run]]] = [defaultdict(list) for _ in policies]
-    for by_task, result in zip(grouped, results, strict=True):
-        for run in result:
-            by_task[run.task].append(run)
-    tasks = [task for task in list(grouped[0]) if all(len(by_task[task]) == runs for by_task in grouped)]
+    """Score each policy's runs, and compare every later policy with the first.
+
+    A task counts only if every policy has all of its runs, so an outage favours none.
+    """
+    grouped = [_by_task(result) for result in results]
+    tasks = list(grouped[0])
+    for by_task in grouped:
+        tasks = [task for task in tasks if len(by_task[task]) == runs]
     if not tasks:
         raise Stopped("outages left no task with all of its runs; run again to resume")
-    tables = [[by_task[task] for task in tasks] for by_task in grouped]
-    return [
-        _score(policy, table, tables[0] if at else None)
-        for at, (policy, table) in enumerate(zip(policies, tables, strict=True))
-    ]
+
+    tables = []
+    for by_task in grouped:
+        tables.append([by_task[task] for task in tasks])
+    scores = [_score(policies[0], tables[0], against_first={})]
+    for policy, table in zip(policies[1:], tables[1:], strict=True):
+        scores.append(_score(policy, table, against_first=_differences(table, tables[0])))
+    return scores
 
 
-def _score(policy: Policy, table: list[list[Run]], first: list[list[Run]] | None) -> Score:
-    runs, passed = len(table[0]), [[run.passed for run in task] for task in table]
-    measures: dict[str, Callable[[list[Run]], float]] = {
-        "accuracy": lambda task: fmean(run.passed for run in task),
-        "pass_hat": lambda task: float(all(run.passed for run in task)),
-        "steps": lambda task: fmean(run.steps for run in task),
-    }
-    against = {}
-    for name, measure in measures.items() if first else ():
-        gaps = [measure(ours) - measure(theirs) for ours, theirs in zip(table, first or [], strict=True)]
-        against[name] = Difference(mean=fmean(gaps), interval=interval(gaps), p=sign_test(gaps))
+def _by_task(runs: Sequence[Run]) -> defaultdict[str, list[Run]]:
+    by_task = defaultdict(list)
+    for run in runs:
+        by_task[run.task].append(run)
+    return by_task
 
-    def mean(field: str) -> float:
-        return fmean(getattr(run, field) for task in table for run in task)
+
+def _accuracy(runs: list[Run]) -> float:
+    return fmean(run.passed for run in runs)
+
+
+def _all_passed(runs: list[Run]) -> float:
+    return float(all(run.passed for run in runs))
+
+
+def _mean_steps(runs: list[Run]) -> float:
+    return fmean(run.steps for run in runs)
+
+
+def _differences(table: _Table, first: _Table) -> dict[str, Difference]:
+    measures = {"accuracy": _accuracy, "pass_hat": _all_passed, "steps": _mean_steps}
+    differences = {}
+    for name, measure in measures.items():
+        gaps = [measure(ours) - measure(theirs) for ours, theirs in zip(table, first, strict=True)]
+        differences[name] = Difference(mean=fmean(gaps), interval=interval(gaps), p=sign_test(gaps))
+    return differences
+
+
+def _score(policy: Policy, table: _Table, *, against_first: dict[str, Difference]) -> Score:
+    repeats = len(table[0])
+    every_run: list[Run] = []
+    passed: list[list[bool]] = []
+    for runs in table:
+        every_run += runs
+        passed.append([run.passed for run in runs])
+    accuracy_by_repeat = [fmean(repeat) for repeat in zip(*passed, strict=True)]
+
+    def for_each_k(chance: Callable[[Sequence[bool], int], float]) -> list[float]:
+        means = []
+        for k in range(1, repeats + 1):
+            means.append(fmean(chance(task, k) for task in passed))
+        return means
 
     return Score(
         name=policy.name,
         policy_hash=policy.hash,
         tasks=len(table),
-        runs=runs,
-        accuracy=mean("passed"),
-        accuracy_sd=stdev(map(fmean, zip(*passed, strict=True))) if runs > 1 else 0,
-        accuracy_interval=interval(list(map(measures["accuracy"], table))),
-        pass_hat=[fmean(pass_hat(task, k) for task in passed) for k in range(1, runs + 1)],
-        pass_hat_interval=interval(list(map(measures["pass_hat"], table))),
-        pass_at=[fmean(pass_at(task, k) for task in passed) for k in range(1, runs + 1)],
-        reward=mean("reward"),
-        steps=mean("steps"),
-        boundaries=mean("boundaries"),
-        fallbacks=mean("fallbacks"),
-        peak_input=mean("peak_input"),
-        total_tokens=mean("tokens"),
-        against_first=against,
+        runs=repeats,
+        accuracy=_accuracy(every_run),
+        accuracy_sd=stdev(accuracy_by_repeat) if repeats > 1 else 0,
+        accuracy_interval=interval([_accuracy(runs) for runs in table]),
+        pass_hat=for_each_k(pass_hat),
+        pass_hat_interval=interval([_all_passed(runs) for runs in table]),
+        pass_at=for_each_k(pass_at),
+        reward=fmean(run.reward for run in every_run),
+        steps=_mean_steps(every_run),
+        boundaries=fmean(run.boundaries for run in every_run),
+        fallbacks=fmean(run.fallbacks for run in every_run),
+        peak_input=fmean(run.peak_input for run in every_run),
+        total_tokens=fmean(run.tokens for run in every_run),
+        against_first=against_first,
     )

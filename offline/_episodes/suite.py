@@ -20,6 +20,7 @@ from .._errors import SuiteError
 from .._jobs import remake_on_workers
 
 MENDING = "Runs are stored, so once the suite is mended, use a new folder."
+_DEFAULT_MAX_STEPS = 50
 _OPTIONS = ("keep_patterns", "never_keep", "pin", "keep_turns", "keep_thinking", "transcript", "token_counter")
 
 
@@ -39,13 +40,18 @@ class Episode(Protocol):
 
 
 class Suite(Protocol):
+    """The user's tasks, in the splits "train" and "test", and a way to start an attempt at each."""
+
     def tasks(self, split: str) -> Sequence[str]: ...
 
     def episode(self, task: str) -> Episode: ...
 
 
 def load_suite(spec: str, agent_model: str | None = None) -> Suite:
-    """From "module:name" or "path/to/file.py:name". The name is a suite, or a class or function that makes one."""
+    """Load a suite from "module:name" or "path/to/file.py:name".
+
+    The name is that of a suite, or of a class or function that makes one.
+    """
     suite, version = _load(spec, agent_model)
     remake_on_workers(suite, _load_on_worker, spec, agent_model, version)
     return suite
@@ -63,36 +69,49 @@ def _load_on_worker(spec: str, agent_model: str | None, version: str) -> Suite:
 
 
 def _load(spec: str, agent_model: str | None) -> tuple[Suite, str]:
-    """The suite, and the version of its module."""
-    module, _, name = spec.rpartition(":")
-    if not module or not name:
+    """Return the suite, and the version of its module."""
+    module_name, _, name = spec.rpartition(":")
+    if not module_name or not name:
         raise SuiteError(f"a suite is named as module:name, not {spec!r}")
-    folder = Path(module).parent if module.endswith(".py") else Path()
+    folder = Path()
+    if module_name.endswith(".py"):
+        file = Path(module_name)
+        folder = file.parent
+        module_name = file.stem
     sys.path.insert(0, str(folder.absolute()))
     try:
-        imported = importlib.import_module(Path(module).stem if module.endswith(".py") else module)
-        found, version = getattr(imported, name), _version_of(imported)
-        is_factory = isinstance(found, type) or (callable(found) and not hasattr(found, "tasks"))
-        if agent_model and not is_factory:
-            raise TypeError("only a class or a function can be given --agent-model")
-        suite: Any = found(**({"agent_model": agent_model} if agent_model else {})) if is_factory else found
-        if agent_model:
-            suite.name = f"{name_of_suite(suite)} with {agent_model}"
+        module = importlib.import_module(module_name)
+        found = getattr(module, name)
+        version = _version_of(module)
+        suite = _make(found, agent_model)
     except Exception as error:
         raise SuiteError(f"cannot load the suite {spec!r}: {type(error).__name__}: {error}") from error
     _require(suite, f"the suite {spec!r}", "tasks", "episode")
     return cast(Suite, suite), version
 
 
+def _make(found: Any, agent_model: str | None) -> Any:
+    """Return the suite that `found` is, or the one that it makes."""
+    is_factory = isinstance(found, type) or (callable(found) and not hasattr(found, "tasks"))
+    if not agent_model:
+        return found() if is_factory else found
+    if not is_factory:
+        raise TypeError("only a class or a function can be given --agent-model")
+    suite = found(agent_model=agent_model)
+    suite.name = f"{name_of_suite(suite)} with {agent_model}"
+    return suite
+
+
 @cache
 def _version_of(module: ModuleType) -> str:
-    """Kept from the first call, since a module that is edited is not imported again."""
+    """The digest is kept from the first call, since a module that is edited is not imported again."""
     return digest(inspect.getsource(module))
 
 
 def name_of_suite(suite: Suite) -> str:
-    """Stored continuations are reused only for a suite of the same name."""
-    return str(getattr(suite, "name", None) or getattr(suite, "__name__", type(suite).__qualname__))
+    """Return the suite's name. Stored continuations are reused only for a suite of the same name."""
+    name = getattr(suite, "name", None) or getattr(suite, "__name__", type(suite).__qualname__)
+    return str(name)
 
 
 def tasks_of(suite: Suite, split: str) -> list[str]:
@@ -107,26 +126,30 @@ def tasks_of(suite: Suite, split: str) -> list[str]:
 
 @contextmanager
 def opened(suite: Suite, task: str) -> Iterator[Any]:
+    """Start an episode of the task, check that it has what is required, and close it afterwards."""
     episode = suite.episode(task)
     try:
         _require(episode, "an episode", "input", "tools", "graph", "reward")
         yield episode
     finally:
-        getattr(episode, "close", lambda: None)()
+        if hasattr(episode, "close"):
+            episode.close()
 
 
 def max_steps(episode: Episode) -> int:
-    return getattr(episode, "max_steps", None) or 50
+    return getattr(episode, "max_steps", None) or _DEFAULT_MAX_STEPS
 
 
 def compactor_options(episode: Episode) -> dict[str, Any]:
-    """The application's settings that shape a view, and that a policy does not hold."""
+    """Return the application's settings that shape a view, and that a policy does not hold."""
     options = dict(getattr(episode, "compactor_options", None) or {})
-    if stray := [name for name in options if name not in _OPTIONS]:
-        raise SuiteError(f"an episode's compactor_options cannot set {stray[0]!r}, only {', '.join(_OPTIONS)}")
+    for name in options:
+        if name not in _OPTIONS:
+            raise SuiteError(f"an episode's compactor_options cannot set {name!r}, only {', '.join(_OPTIONS)}")
     return options
 
 
 def _require(value: object, what: str, *names: str) -> None:
-    if missing := [name for name in names if not hasattr(value, name)]:
-        raise SuiteError(f"{what} has no {missing[0]!r}")
+    for name in names:
+        if not hasattr(value, name):
+            raise SuiteError(f"{what} has no {name!r}")
