@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pairctx.middleware import Policy, Prompt, SettingsError
@@ -11,10 +12,11 @@ from pairctx.triggers import Never
 from .._episodes import Run, run_episodes, tasks_of
 from .._jobs import Lab
 from .._log import Selection
+from .adaptation import Adaptation
 from .grounds import SuiteGround
 from .optimiser import Parts, answers, ask_for_candidates, question, transcript
-from .pair import Adaptation, prompt_in, select
 from .rules import CANDIDATES, MOST_WORDS, Candidate, task_values
+from .selection import prompt_in, select
 
 _CONTRAST = """\
 An agent passed a task with its full history, and failed it when older turns were replaced by the summaries above. \
@@ -31,75 +33,101 @@ value from any one task. This is attempt {attempt} of several, which should diff
 Reply with the whole new prompt and nothing else, in the same form: the headings '# First', '# Update' and \
 '# Sections', with the summary's own '##' headings under the last."""
 
-_START = r"(?ims)^# +First\b.*"
 _MORE_USEFUL = "Rewrite the prompt so that summaries keep what these failures show was needed."
 _SHORTER = "Rewrite the prompt so that summaries get shorter, and keep only what the agent really used."
 
+_PROMPT_BODY = re.compile(r"^# +First\b.*", re.IGNORECASE | re.MULTILINE | re.DOTALL)
+_CODE_FENCE = re.compile(r"^```\w*\n(.*)^```", re.MULTILINE | re.DOTALL)
 
-def acon(lab: Lab, ground: SuiteGround, start: Policy, optimiser: Any, result: Adaptation, lock: bool) -> Policy:
+
+def acon(lab: Lab, ground: SuiteGround, start: Policy, optimiser: Any, result: Adaptation, *, lock: bool) -> Policy:
+    """Adapt the starting policy's prompt, and return the policy to deploy. Each step writes its findings to `result`.
+
+    With `lock`, a candidate must keep the summary's headings.
+    """
     ground.collect(start)
     suite = ground.replayer.suite
     train = tasks_of(suite, "train")
+    reviser = _Reviser(lab, optimiser, result, lock=lock)
+
+    # ACON-UT learns from the tasks that pass with the full history and fail compressed.
     (compressed,) = run_episodes(lab, "collect", suite, [start], train, record=True)
     (full,) = run_episodes(lab, "collect", suite, [replace(start, trigger=Never())], train)
     passed = {run.task: run for run in full if run.passed}
     failures = [run for run in compressed if run.boundaries and not run.passed and run.task in passed]
     result.contrasted = [run.task for run in failures]
-    cases = [(run, {"Run with the full history": transcript(passed[run.task].messages)}) for run in failures]
-    winner = select(ground, start, _revise(lab, optimiser, start, cases, _CONTRAST, _MORE_USEFUL, lock, result), result)
+    contrasts = [(run, {"Run with the full history": transcript(passed[run.task].messages)}) for run in failures]
+    candidates = reviser.revise(start, contrasts, ask=_CONTRAST, goal=_MORE_USEFUL)
+    winner = select(ground, start, candidates, result)
+    if result.method != "acon-utco":
+        return winner
 
-    if result.method == "acon-utco":
-        (runs,) = run_episodes(lab, "collect", suite, [winner], train, record=True)
-        cases = [(run, {}) for run in runs if run.boundaries and run.passed]
-        candidates = _revise(lab, optimiser, winner, cases, _USAGE, _SHORTER, lock, result)
-        winner = select(replace(ground, prefers_short=True), winner, candidates, result, "shortened")
-    return winner
+    # ACON-UTCO then shortens the winner, from what its successful runs really used.
+    (runs,) = run_episodes(lab, "collect", suite, [winner], train, record=True)
+    successes = [run for run in runs if run.boundaries and run.passed]
+    candidates = reviser.revise(winner, [(run, {}) for run in successes], ask=_USAGE, goal=_SHORTER)
+    return select(replace(ground, prefers_short=True), winner, candidates, result, stage="shortened")
 
 
-def _revise(
-    lab: Lab,
-    model: Any,
-    policy: Policy,
-    cases: Sequence[tuple[Run, Parts]],
-    ask: str,
-    goal: str,
-    lock: bool,
-    result: Adaptation,
-) -> list[Candidate]:
-    if not cases:
-        return []
-    start = prompt_in(policy)
-    analyses = answers(lab, [question(model, run.thread, parts | _run_parts(lab, run), ask) for run, parts in cases])
-    result.analyses += analyses
-    freedom = "Keep the summary's headings exactly as they are." if lock else "You may change the summary's headings."
+@dataclass(frozen=True)
+class _Reviser:
+    """Has the optimiser model analyse some runs, and then rewrite the whole prompt from its analyses."""
 
-    corpus = "\n".join(transcript(run.messages) for run, _ in cases)
+    lab: Lab
+    model: Any
+    result: Adaptation
+    lock: bool
 
-    def read(answer: str) -> Candidate | str:
-        fenced = re.search(r"^```\w*\n(.*)^```", answer, re.MULTILINE | re.DOTALL)
-        inner = fenced[1] if fenced and re.search(_START, fenced[1]) else answer
-        body = re.search(_START, inner)
+    def revise(self, policy: Policy, runs: Sequence[tuple[Run, Parts]], *, ask: str, goal: str) -> list[Candidate]:
+        """Return the valid rewrites of the policy's prompt. Each run comes with what else the model is shown of it."""
+        if not runs:
+            return []
+        start = prompt_in(policy)
+        questions = [question(self.model, run.thread, parts | self._parts_of(run), ask) for run, parts in runs]
+        analyses = answers(self.lab, questions)
+        self.result.analyses += analyses
+
+        parts = {"Analyses": "\n\n".join(analyses)}
+        asks = [self._ask_to_rewrite(start, goal, attempt) for attempt in range(1, CANDIDATES + 1)]
+        corpus = "\n".join(transcript(run.messages) for run, _ in runs)
+        read = partial(self._read, start, corpus)
+        candidates, refused = ask_for_candidates(self.lab, self.model, parts, asks, read)
+        self.result.refused += refused
+        return [candidate for candidate in candidates if candidate.prompt.hash != start.hash]
+
+    def _parts_of(self, run: Run) -> Parts:
+        boundaries = self.lab.log.boundaries(Selection([run.thread]))
+        summaries = [f"After step {boundary.step}:\n{boundary.summary}" for boundary in boundaries]
+        return {"Run with summaries": transcript(run.messages), "Summaries": "\n\n".join(summaries)}
+
+    def _ask_to_rewrite(self, start: Prompt, goal: str, attempt: int) -> str:
+        if self.lock:
+            freedom = "Keep the summary's headings exactly as they are."
+        else:
+            freedom = "You may change the summary's headings."
+        return f"The prompt:\n{start}\n\n{_REWRITE.format(goal=goal, freedom=freedom, attempt=attempt)}"
+
+    def _read(self, start: Prompt, corpus: str, answer: str) -> Candidate | str:
+        """Return the answer's candidate, or the objection to it."""
         try:
-            prompt = Prompt.parse(f"---\nformat: 1\n---\n{body[0] if body else ''}")
+            prompt = Prompt.parse(f"---\nformat: 1\n---\n{_prompt_body(answer)}")
         except SettingsError as error:
             return str(error)
-        if lock and prompt.structure != start.structure:
+        if self.lock and prompt.structure != start.structure:
             return "it changed the summary's headings, which are locked"
-        if held := task_values(str(prompt), corpus, str(start).lower()):
+        held = task_values(str(prompt), corpus, str(start).lower())
+        if held:
             return f"it holds {min(held)!r}, which is a value from one task"
-        too_long = len(str(prompt).split()) > len(str(start).split()) + MOST_WORDS
-        return f"it is over {MOST_WORDS} words longer than the old one" if too_long else Candidate(prompt)
-
-    parts = {"Analyses": "\n\n".join(analyses)}
-    asks = [
-        f"The prompt:\n{start}\n\n{_REWRITE.format(goal=goal, freedom=freedom, attempt=n + 1)}"
-        for n in range(CANDIDATES)
-    ]
-    candidates, refused = ask_for_candidates(lab, model, parts, asks, read)
-    result.refused += refused
-    return [candidate for candidate in candidates if candidate.prompt.hash != start.hash]
+        words_added = len(str(prompt).split()) - len(str(start).split())
+        if words_added > MOST_WORDS:
+            return f"it is over {MOST_WORDS} words longer than the old one"
+        return Candidate(prompt)
 
 
-def _run_parts(lab: Lab, run: Run) -> Parts:
-    summaries = (f"After step {b.step}:\n{b.summary}" for b in lab.log.boundaries(Selection([run.thread])))
-    return {"Run with summaries": transcript(run.messages), "Summaries": "\n\n".join(summaries)}
+def _prompt_body(answer: str) -> str:
+    """Return the prompt in an answer, without any words before it or a code fence around it."""
+    fenced = _CODE_FENCE.search(answer)
+    if fenced and _PROMPT_BODY.search(fenced[1]):
+        answer = fenced[1]
+    body = _PROMPT_BODY.search(answer)
+    return body[0] if body else ""

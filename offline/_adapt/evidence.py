@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -16,15 +17,26 @@ from pairctx.middleware._entries import as_message
 from pairctx.middleware._literals import USER_MESSAGES, label_before, mentions, sentence_at
 
 from .._jobs import Work
-from .._replay import Effect
+from .._replay import Case, Effect
 
 _LABELLED = re.compile(r"""([^\W\d][\w-]*(?: [^\W\d][\w-]*){0,2})["']? ?[:=] *["']?((?:(?!\s\w+=)[^\n,;"'}])+)""")
-_LONGEST = 1_000
+"""Matches a label of up to three words and its value, as in `Wall shade: teal` or `user=carol`."""
 
-Sourced = Sequence[tuple[BaseMessage, str]]
+_LONGEST_VALUE = 1_000
+_MOST_REFETCHED = 40
+_MOST_DROPPED = 200
+
+_CHANCE_LENGTH = 2
+"""Inside a longer text, a word of no more letters than this is there by chance."""
+
+# A value that is longer than this is unlikely to be in a view for another reason.
+_DISTINCTIVE_LENGTH = 30
+_DISTINCTIVE_LENGTH_WITH_DIGIT = 4
 
 
 class Value(BaseModel, frozen=True):
+    """A value that the agent saw before a boundary, and where it saw it."""
+
     field: str
     """What it stood under where the agent first saw it: a key, a label, or the tool that gave it."""
     value: str
@@ -35,6 +47,8 @@ class Value(BaseModel, frozen=True):
 
 
 class Evidence(BaseModel):
+    """What one harmful boundary lost."""
+
     boundary: str
     task: str
     lost: list[Value]
@@ -46,97 +60,184 @@ class Evidence(BaseModel):
     dropped: list[Value]
     """Every other labelled value that left the view. An agent can rely on one without repeating it."""
     diagnosis: str = ""
+    """What the optimiser model made of it, if there is one."""
+
+
+@dataclass(frozen=True)
+class _Sourced:
+    """A message from before the boundary, and where it came from."""
+
+    message: BaseMessage
+    source: str
+    """The same as `Value.source`."""
+    call: str | None = None
+    """The key of the call that it answers, if it is a tool's result."""
 
 
 def gather(effect: Effect) -> Evidence:
+    """Work out which values left the view at the boundary, and which of them the continuations needed."""
     case = effect.case
-    pre, post = ("\n".join(full_text(m) for m in case.view(arm) if m.type != "system") for arm in ("pre", "post"))
-    results = {id(action.result): action for action in actions_in(case.history)}
-    sourced = [
-        (message, results[id(message)].name if id(message) in results else USER_MESSAGES * (message.type == "human"))
-        for message in case.history
-        if message.type != "system"
-    ]
-    known = [
-        (value, results[id(message)].key if id(message) in results else None)
-        for message, source in sourced
-        for value in _values_in(message, source)
-        if _shows(pre, value.value)
-    ]
-    dropped = list(dict.fromkeys(value for value, _ in known if not _shows_labelled(post, value)))
-    used = (value for work, _ in effect.pairs for value in _used(work, dropped, sourced, pre, post))
-    lost = list(dict.fromkeys(used))
+    pre = _text_of_view(case.view("pre"))
+    post = _text_of_view(case.view("post"))
+    history = _sourced_history(case)
+
+    known: list[tuple[Value, str | None]] = []  # each value in PRE's view, with the call that returned it
+    for item in history:
+        for value in _values_in(item.message, item.source):
+            if _shows(pre, value.value):
+                known.append((value, item.call))
+    dropped = _distinct([value for value, _ in known if not _shows_labelled(post, value)])
+
+    used: list[Value] = []
     repeated = Counter[str]()
-    for before, after in effect.pairs:
-        repeated += _repeats(after) - _repeats(before)
-    refetched = dict.fromkeys(value for value, call in known if call in repeated and value in dropped)
+    for from_pre, from_post in effect.pairs:
+        used += _used(from_pre, dropped, history, pre, post)
+        repeated += _repeats(from_post) - _repeats(from_pre)
+    lost = _distinct(used)
+    refetched = _distinct([value for value, call in known if call in repeated and value in dropped])
+
     needed = {(value.field, value.value) for value in lost}
+    others = [value for value in dropped if (value.field, value.value) not in needed]
     return Evidence(
         boundary=case.boundary.id,
         task=case.task,
         lost=lost,
-        repeated=[f"{name}({to_json(args)})" for name, args in map(json.loads, repeated)],
-        refetched=list(refetched)[:40],
-        dropped=[value for value in dropped if (value.field, value.value) not in needed][:200],
+        repeated=[_as_call(key) for key in repeated],
+        refetched=refetched[:_MOST_REFETCHED],
+        dropped=others[:_MOST_DROPPED],
     )
 
 
-def _used(work: Work, dropped: Sequence[Value], history: Sourced, pre: str, post: str) -> Iterator[Value]:
-    """The values from before the boundary that the continuation wrote, before it could have fetched them again."""
+def _text_of_view(view: Sequence[BaseMessage]) -> str:
+    return "\n".join(full_text(message) for message in view if message.type != "system")
+
+
+def _sourced_history(case: Case) -> list[_Sourced]:
+    actions_by_result = {id(action.result): action for action in actions_in(case.history)}
+    history = []
+    for message in case.history:
+        if message.type == "system":
+            continue
+        action = actions_by_result.get(id(message))
+        if action:
+            history.append(_Sourced(message, source=action.name, call=action.key))
+        elif message.type == "human":
+            history.append(_Sourced(message, source=USER_MESSAGES))
+        else:
+            history.append(_Sourced(message, source=""))
+    return history
+
+
+def _used(work: Work, dropped: Sequence[Value], history: Sequence[_Sourced], pre: str, post: str) -> Iterator[Value]:
+    """Yield the values from before the boundary that a continuation wrote before it could have fetched them again."""
     fetched = ""
     for message in map(as_message, work.messages):
         if message.type != "ai":
             fetched += f"\n{full_text(message)}"
             continue
-        arguments = [(name, _as_text(value)) for call in calls_of(message) for name, value in leaves(call["args"])]
-        for argument, text in [*arguments, ("", text_of(message.content))]:
-            # Inside a longer text, a word of a letter or two is there by chance.
-            found = [v for v in dropped if v.value == text or (len(v.value) > 2 and mentions(text, v.value))]
-            if not found and argument and 0 < len(text) <= _LONGEST and mentions(pre, text) and not _shows(post, text):
+        written = [*_arguments_of(message), ("", text_of(message.content))]
+        for argument, text in written:
+            found = [value for value in dropped if _holds(text, value)]
+            if not found and argument and _left_the_view(text, pre, post):
                 found = _in_prose(text, argument, history)
-            yield from (v.model_copy(update={"argument": argument}) for v in found if not mentions(fetched, v.value))
+            for value in found:
+                if not mentions(fetched, value.value):
+                    yield value.model_copy(update={"argument": argument})
 
 
-def _in_prose(value: str, argument: str, history: Sourced) -> list[Value]:
-    """With no field of its own, a value is known by the argument's name or the words before it."""
-    for message, source in history:
-        if mentions(text := text_of(message.content), value):
-            at = text.index(value)
-            named = mentions(sentence_at(text, at).lower(), argument.replace("_", " ").lower())
-            return [Value(field=argument if named else label_before(text, at) or argument, value=value, source=source)]
+def _holds(text: str, value: Value) -> bool:
+    if text == value.value:
+        return True
+    return len(value.value) > _CHANCE_LENGTH and mentions(text, value.value)
+
+
+def _left_the_view(text: str, pre: str, post: str) -> bool:
+    return 0 < len(text) <= _LONGEST_VALUE and mentions(pre, text) and not _shows(post, text)
+
+
+def _in_prose(value: str, argument: str, history: Sequence[_Sourced]) -> list[Value]:
+    """Find where a value with no field first stood. It is known by the argument's name or by the words before it."""
+    for item in history:
+        text = text_of(item.message.content)
+        if not mentions(text, value):
+            continue
+        position = text.index(value)
+        if mentions(sentence_at(text, position).lower(), _as_words(argument)):
+            field = argument
+        else:
+            field = label_before(text, position) or argument
+        return [Value(field=field, value=value, source=item.source)]
     return []
 
 
 def _values_in(message: BaseMessage, source: str) -> Iterator[Value]:
-    data = text = text_of(message.content).strip()
+    """Yield a message's values: its calls' arguments, the leaves of its JSON, and what is labelled inside those."""
+    text = text_of(message.content).strip()
+    data = text
     with suppress(ValueError, RecursionError):
         data = json.loads(text, parse_float=str)
-    pairs = [pair for call in calls_of(message) for pair in leaves(call["args"])] + list(leaves(data, source))
-    for field, whole in ((field, _as_text(value)) for field, value in pairs):
-        labelled = [(match[1], match[2].partition(". ")[0].rstrip(". ")) for match in _LABELLED.finditer(whole)]
-        for name, value in [(field, whole), *labelled * (" " in whole or "=" in whole)]:
-            if name and 0 < len(value) <= _LONGEST:
+    fields = _arguments_of(message) + [(field, _as_text(value)) for field, value in leaves(data, source)]
+    for field, whole in fields:
+        for name, value in [(field, whole), *_labelled_in(whole)]:
+            if name and 0 < len(value) <= _LONGEST_VALUE:
                 yield Value(field=name, value=value, source=source)
+
+
+def _labelled_in(text: str) -> Iterator[tuple[str, str]]:
+    """Yield each label in the text with its value, which stops at the end of its sentence."""
+    if " " not in text and "=" not in text:
+        return  # a lone word with a colon, such as a URL, is one value
+    for match in _LABELLED.finditer(text):
+        label, rest = match.groups()
+        value, _, _ = rest.partition(". ")
+        yield label, value.rstrip(". ")
+
+
+def _arguments_of(message: BaseMessage) -> list[tuple[str, str]]:
+    arguments = []
+    for call in calls_of(message):
+        for name, value in leaves(call["args"]):
+            arguments.append((name, _as_text(value)))
+    return arguments
+
+
+def _shows(view: str, value: str) -> bool:
+    """Return whether the view has the value, as it is or escaped as in a JSON string."""
+    return mentions(view, value) or mentions(view, to_json(value)[1:-1]) or mentions(view, json.dumps(value)[1:-1])
+
+
+def _shows_labelled(view: str, value: Value) -> bool:
+    """A word or a small number somewhere in the view is not this value, unless its field is there too."""
+    if not _shows(view, value.value):
+        return False
+    return _is_distinctive(value.value) or _as_words(value.field) in _as_words(view)
+
+
+def _is_distinctive(value: str) -> bool:
+    if any(character.isdigit() for character in value):
+        return len(value) > _DISTINCTIVE_LENGTH_WITH_DIGIT
+    return len(value) > _DISTINCTIVE_LENGTH
+
+
+def _repeats(work: Work) -> Counter[str]:
+    """Count the calls of a continuation that had been made before, by their keys."""
+    actions = actions_in(map(as_message, work.messages))
+    marks = work.row.result["actions"]
+    return Counter(action.key for action, mark in zip(actions, marks, strict=False) if mark["refetched"])
+
+
+def _distinct(values: list[Value]) -> list[Value]:
+    return list(dict.fromkeys(values))
+
+
+def _as_call(key: str) -> str:
+    name, arguments = json.loads(key)
+    return f"{name}({to_json(arguments)})"
 
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else to_json(value)
 
 
-def _shows(view: str, value: str) -> bool:
-    return mentions(view, value) or mentions(view, to_json(value)[1:-1]) or mentions(view, json.dumps(value)[1:-1])
-
-
-def _shows_labelled(view: str, value: Value) -> bool:
-    """A word or a small number somewhere in the view is not this value, unless its field is there too."""
-    distinctive = len(value.value) > 30 or (len(value.value) > 4 and any(map(str.isdigit, value.value)))
-    return _shows(view, value.value) and (
-        distinctive or value.field.replace("_", " ").lower() in view.replace("_", " ").lower()
-    )
-
-
-def _repeats(work: Work) -> Counter[str]:
-    actions = actions_in(map(as_message, work.messages))
-    return Counter(
-        action.key for action, mark in zip(actions, work.row.result["actions"], strict=False) if mark["refetched"]
-    )
+def _as_words(text: str) -> str:
+    return text.replace("_", " ").lower()

@@ -22,9 +22,11 @@ from .._episodes import Score, patient_compactor, run_episodes, score, tasks_of
 from .._errors import Stopped
 from .._jobs import Job, Lab, Meter
 from .._log import Encoder, Selection
-from .._replay import ROUNDS, Case, Live, Tape, cases_of, draw
+from .._replay import ROUNDS, Case, Effect, Live, Tape, cases_of, draw
 
 SELECTION_TASKS = 12
+_HOLD_OUT_ONE_IN = 3
+_RANK_DIGITS = 9
 
 
 @dataclass(frozen=True)
@@ -38,113 +40,147 @@ class Trial:
 
 @dataclass
 class SuiteGround:
+    """Tries out a candidate by running the suite's tasks from end to end."""
+
     lab: Lab
     replayer: Live
     from_log: bool
+    """Whether the boundaries are in the log already, so that no run is needed to collect them."""
     runs: int
+    """How often each test task is run in evaluation."""
     tasks: Sequence[str] = ()
-    """For selection: those that had the most boundaries."""
+    """The tasks for selection, which are those that had the most boundaries. `collect` sets them."""
     prefers_short: bool = False
-    """Tokens break a tie, or a step that only shortens could never win."""
+    """Whether tokens break a tie. Without that, a step that only shortens could never win."""
 
     def collect(self, start: Policy) -> list[Case]:
-        suite, selection = self.replayer.suite, Selection()
-        train, test = tasks_of(suite, "train"), set(tasks_of(suite, "test"))
-        if not self.from_log:
+        """Return the boundaries to learn from, which are all but those of tasks kept for the test."""
+        suite = self.replayer.suite
+        train = tasks_of(suite, "train")
+        test_only = set(tasks_of(suite, "test")) - set(train)
+        if self.from_log:
+            selection = Selection()
+        else:
             (runs,) = run_episodes(self.lab, "collect", suite, [start], train, record=True)
             selection = Selection([run.thread for run in runs])
-        cases = [
-            case for case in cases_of(self.lab.log.boundaries(selection)) if case.task in train or case.task not in test
-        ]
-        counts = Counter(case.task for case in cases)
-        self.tasks = sorted(train, key=lambda task: -counts[task])[:SELECTION_TASKS]
+        cases = [case for case in cases_of(self.lab.log.boundaries(selection)) if case.task not in test_only]
+        boundaries = Counter(case.task for case in cases)
+        self.tasks = sorted(train, key=lambda task: -boundaries[task])[:SELECTION_TASKS]
         return cases
 
     def try_out(self, policies: Sequence[Policy]) -> list[Trial]:
-        """The best pass rate wins, then the fewest steps."""
-        scores = score(policies, run_episodes(self.lab, "select", self.replayer.suite, policies, self.tasks), 1)
-        return [
-            Trial(
-                (-s.accuracy, s.steps, s.total_tokens * self.prefers_short),
-                {
-                    "tasks": s.tasks,
-                    "pass_rate": s.accuracy,
-                    "steps": s.steps,
-                    "tokens": s.total_tokens,
-                    "fallbacks": s.fallbacks,
-                },
-            )
-            for s in scores
-        ]
+        """Run each policy once on the selection tasks. The best pass rate wins, then the fewest steps."""
+        results = run_episodes(self.lab, "select", self.replayer.suite, policies, self.tasks)
+        return [self._trial(scored) for scored in score(policies, results, runs=1)]
 
     def evaluate(self, policies: Sequence[Policy]) -> list[Score]:
+        """Score each policy on the test tasks, if the suite has any."""
         suite = self.replayer.suite
         tasks = tasks_of(suite, "test")
-        return (
-            score(policies, run_episodes(self.lab, "evaluate", suite, policies, tasks, self.runs), self.runs)
-            if tasks
-            else []
+        if not tasks:
+            return []
+        results = run_episodes(self.lab, "evaluate", suite, policies, tasks, self.runs)
+        return score(policies, results, self.runs)
+
+    def _trial(self, scored: Score) -> Trial:
+        tie_break = scored.total_tokens if self.prefers_short else 0
+        return Trial(
+            rank=(-scored.accuracy, scored.steps, tie_break),
+            figures={
+                "tasks": scored.tasks,
+                "pass_rate": scored.accuracy,
+                "steps": scored.steps,
+                "tokens": scored.total_tokens,
+                "fallbacks": scored.fallbacks,
+            },
         )
 
 
 @dataclass
 class TapeGround:
+    """Tries out a candidate on held-out threads of the log, by writing their summaries again and replaying on tape."""
+
     lab: Lab
     replayer: Tape
     seed: int
 
     def collect(self, start: Policy) -> list[Case]:
+        """Return the boundaries to learn from, and hold others out for selection."""
         cases = list(cases_of(self.lab.log.boundaries()))
         learning, self.held_out = split_cases(cases, self.seed)
         return learning
 
     def try_out(self, policies: Sequence[Policy]) -> list[Trial]:
-        """The lowest dU wins. A turn to the user counts as one wasted action, or giving up would win."""
-        trials = []
-        for policy in policies:
-            effects = draw(self.lab, "select", self.replayer, self._recompressed(policy), ROUNDS)
-            trials.append({effect.case.boundary.id: effect for effect in effects if effect.pairs})
-        if not (common := [key for key in trials[0] if all(key in trial for trial in trials)]):
+        """Replay the held-out boundaries under each policy. Only those that every policy could replay count."""
+        replays = [self._effects_under(policy) for policy in policies]
+        common = list(replays[0])
+        for effects in replays:
+            common = [boundary for boundary in common if boundary in effects]
+        if not common:
             raise Stopped("no held-out boundary could be replayed under every candidate; run again to resume")
-        means = [
-            (fmean(trial[key].short() or 0 for key in common), fmean(trial[key].turned_to_user or 0 for key in common))
-            for trial in trials
-        ]
-        return [
-            Trial((round(du + turned, 9),), {"boundaries": len(common), "dU3": du, "turned_to_user": turned})
-            for du, turned in means
-        ]
+        trials = []
+        for effects in replays:
+            trials.append(self._trial([effects[boundary] for boundary in common]))
+        return trials
 
     def evaluate(self, policies: Sequence[Policy]) -> list[Score]:
+        """Tape has no reward, so there is nothing to evaluate on."""
         return []
 
+    def _trial(self, effects: Sequence[Effect]) -> Trial:
+        """The lowest dU wins. A turn to the user counts as one wasted action, or giving up would win."""
+        wasted = fmean(effect.short() or 0 for effect in effects)
+        turned = fmean(effect.turned_to_user or 0 for effect in effects)
+        return Trial(
+            rank=(round(wasted + turned, _RANK_DIGITS),),
+            figures={"boundaries": len(effects), "dU3": wasted, "turned_to_user": turned},
+        )
+
+    def _effects_under(self, policy: Policy) -> dict[str, Effect]:
+        """Return the effect of each held-out boundary that could be replayed, by its id."""
+        effects = draw(self.lab, "select", self.replayer, self._recompressed(policy), ROUNDS)
+        return {effect.case.boundary.id: effect for effect in effects if effect.pairs}
+
     def _recompressed(self, policy: Policy) -> list[Case]:
+        """Return the held-out boundaries, each with the summary that this policy writes for it."""
         threads = [list(group) for _, group in groupby(self.held_out, key=lambda case: case.boundary.thread)]
         about = {"job": "recompression", "policy_hash": policy.hash}
-        work = self.lab.run(
-            "select", [Job(cases[0].boundary.thread, about, partial(_recompress, policy, cases)) for cases in threads]
-        )
-        return [
-            _with_summary(case, piece.row.result["summaries"][at])
-            for cases, piece in zip(threads, work, strict=True)
-            for at, case in enumerate(cases)
-            if piece.row.status == "done"
-        ]
+        jobs = [Job(cases[0].boundary.thread, about, partial(_recompress, policy, cases)) for cases in threads]
+        recompressed = []
+        for cases, piece in zip(threads, self.lab.run("select", jobs), strict=True):
+            if piece.row.status != "done":
+                continue
+            summaries = piece.row.result["summaries"]
+            for number, case in enumerate(cases):
+                recompressed.append(_with_summary(case, summaries[number]))
+        return recompressed
+
+
+Ground = SuiteGround | TapeGround
 
 
 def split_cases(cases: Sequence[Case], seed: int) -> tuple[list[Case], list[Case]]:
-    """Those to learn from, and those of up to 12 threads from a third of the tasks."""
+    """Return the cases to learn from, and those held out.
+
+    A third of the tasks are drawn, and up to 12 of their threads are held out: those with the most boundaries.
+    """
     tasks = sorted({case.task for case in cases if case.boundary.tools})
     if cases and len(tasks) < 2:
         raise ValueError(
             "adapting on tape needs boundaries with tool schemas from at least two tasks or threads, to hold one out; "
             f"the log has them from {len(tasks)}"
         )
-    held = set(random.Random(seed).sample(tasks, min(len(tasks), max(1, len(tasks) // 3))))
-    threads = dict(Counter(case.boundary.thread for case in cases if case.task in held).most_common(SELECTION_TASKS))
-    chosen = [case for case in cases if case.boundary.thread in threads]
-    held = {case.task for case in chosen}
-    return [case for case in cases if case.task not in held], chosen
+    if not cases:
+        return [], []
+    count = max(1, len(tasks) // _HOLD_OUT_ONE_IN)
+    drawn_tasks = set(random.Random(seed).sample(tasks, count))
+    boundaries = Counter(case.boundary.thread for case in cases if case.task in drawn_tasks)
+    threads = {thread for thread, _ in boundaries.most_common(SELECTION_TASKS)}
+
+    held_out = [case for case in cases if case.boundary.thread in threads]
+    held_out_tasks = {case.task for case in held_out}
+    learning = [case for case in cases if case.task not in held_out_tasks]
+    return learning, held_out
 
 
 def _recompress(

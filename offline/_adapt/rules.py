@@ -15,11 +15,24 @@ from .evidence import Evidence, Value
 
 CANDIDATES = 5
 MOST_WORDS = 400
-_MOST_FIELDS = 30
+_MOST_CHARACTERS = 10 * MOST_WORDS
 _CITATION = re.compile(r"\bD\d+\b")
+_CHANCE_LENGTH = 2
+"""A value of no more characters than this may be in a rule by chance."""
+
+_KEEP_FIELD = "Keep every value of `{}` exactly, with what it belongs to."
+_MOST_FIELDS = 30
+_FIELD_NAME = re.compile(r"[^`\n]{1,64}")
+_MOST_DIGITS_IN_A_FIELD = 2
+_CHEAP_CHARACTERS = 500
+
+_Net = dict[str, tuple[str, ...]]
+"""The fields that a candidate would keep, each with the ids of the boundaries that point to it."""
 
 
 class Rule(BaseModel, frozen=True):
+    """One line of guidance, added under one of the prompt's sections."""
+
     section: str
     text: str
     evidence: tuple[str, ...]
@@ -33,26 +46,38 @@ class Candidate:
 
     @classmethod
     def of(cls, start: Prompt, rules: Iterable[Rule]) -> "Candidate":
-        rules, sections = tuple(rules), list(start.sections)
-        for at, section in enumerate(sections):
-            if added := "\n".join(f"- {rule.text}" for rule in rules if rule.section == section.title):
-                sections[at] = replace(section, guidance=f"{section.guidance}\n\n{added}".strip())
+        """Add each rule to the end of its section's guidance."""
+        rules = tuple(rules)
+        sections = []
+        for section in start.sections:
+            added = "\n".join(f"- {rule.text}" for rule in rules if rule.section == section.title)
+            if added:
+                section = replace(section, guidance=f"{section.guidance}\n\n{added}".strip())
+            sections.append(section)
         return cls(replace(start, sections=tuple(sections)), rules)
 
 
 def objection(rules: Sequence[Rule], start: Prompt, evidence: Sequence[Evidence], corpus: str) -> str | None:
-    """Why these rules make no valid candidate. `corpus` is the text of the threads that the evidence comes from."""
+    """Return why these rules make no valid candidate, or None if they make one.
+
+    `corpus` is the text of the threads that the evidence comes from.
+    """
     if not rules:
         return "there is no rule in the form asked for"
-    if (
-        sum(len(rule.text.split()) for rule in rules) > MOST_WORDS
-        or sum(len(rule.text) for rule in rules) > 10 * MOST_WORDS
-    ):
+    words = sum(len(rule.text.split()) for rule in rules)
+    characters = sum(len(rule.text) for rule in rules)
+    if words > MOST_WORDS or characters > _MOST_CHARACTERS:
         return f"the rules are longer than {MOST_WORDS} words"
+
     titles = [section.title for section in start.sections]
-    values = [value for item in evidence for value in (*item.lost, *item.refetched)]
-    ordinary = " ".join([str(start), *(f"{value.field} {value.argument}" for value in values)]).lower()
-    specific = {value.value for value in values if len(value.value) > 2 and not mentions(ordinary, value.value.lower())}
+    values: list[Value] = []
+    for item in evidence:
+        values += item.lost + item.refetched
+    # A rule may use the words of the starting prompt, and the names of fields and arguments.
+    names = [f"{value.field} {value.argument}" for value in values]
+    ordinary = " ".join([str(start), *names]).lower()
+    specific = {value.value for value in values if _is_specific(value.value, ordinary)}
+
     for rule in rules:
         if rule.section not in titles:
             return f"{rule.section!r} is not one of the sections, which cannot be changed"
@@ -60,66 +85,103 @@ def objection(rules: Sequence[Rule], start: Prompt, evidence: Sequence[Evidence]
             return "a rule names no diagnosis as its evidence"
         if _CITATION.search(rule.text) or any(boundary in rule.text for boundary in rule.evidence):
             return "a rule's text cites a diagnosis, which belongs in the last column only"
-        held = [value for value in specific if mentions(rule.text, value)] + task_values(rule.text, corpus, ordinary)
+        held = [value for value in specific if mentions(rule.text, value)]
+        held += task_values(rule.text, corpus, ordinary)
         if held:
             return f"a rule holds {min(held)!r}, which is a value from one task"
     return None
 
 
+def _is_specific(value: str, ordinary: str) -> bool:
+    return len(value) > _CHANCE_LENGTH and not mentions(ordinary, value.lower())
+
+
 def task_values(text: str, corpus: str, ordinary: str) -> list[str]:
-    """The text's literals that come from the threads, and are not among the `ordinary` words."""
-    literals = [x.value for x in Finder().find([Entry.read(text)], 0) if x.kind not in ("name", "number")]
-    return [value for value in literals if mentions(corpus, value) and not mentions(ordinary, value.lower())]
+    """Return the text's literals that come from the threads, and are not among the `ordinary` words."""
+    literals = Finder().find([Entry.read(text)], 0)
+    values = [literal.value for literal in literals if literal.kind not in ("name", "number")]
+    return [value for value in values if mentions(corpus, value) and not mentions(ordinary, value.lower())]
 
 
 def propose_by_rule(start: Prompt, evidence: Sequence[Evidence]) -> list[Candidate]:
-    """With no model: name the fields in backticks. Each candidate casts another net, the narrowest first."""
-    values = {value.value.lower() for item in evidence for value in (*item.lost, *item.refetched, *item.dropped)}
-
-    def named(attribute: str, among: Callable[[Evidence], Iterable[Value]]) -> dict[str, tuple[str, ...]]:
-        sightings = ((getattr(value, attribute), value, item) for item in evidence for value in among(item))
-        # The words before a value may themselves be another value, from this task alone.
-        return _fields(
-            (name, item) for name, value, item in sightings if name == value.source or not _holds(name, values)
-        )
-
-    used = named("field", lambda item: item.lost)
-    nets = [
-        used,
-        used | named("argument", lambda item: item.lost) | named("field", lambda item: item.refetched),
-        named("source", lambda item: item.lost + item.refetched),
-        used | named("field", lambda item: _cheap(item.dropped, "field")),
-        used | named("source", lambda item: _cheap(item.dropped, "source")),
-    ]
+    """Write candidates with no model. Their rules name fields in backticks, whose values code then keeps."""
+    section = start.sections[-1].title
+    already_kept = {field.lower() for field in start.fields}
     candidates: dict[frozenset[str], Candidate] = {}
-    for net in nets:
-        fields = [field for field in net if field.lower() not in map(str.lower, start.fields)][:_MOST_FIELDS]
-        text = "Keep every value of `{}` exactly, with what it belongs to."
-        rules = [
-            Rule(section=start.sections[-1].title, text=text.format(field), evidence=net[field]) for field in fields
-        ]
-        if not objection(rules, start, [], ""):
+    for net in _nets(evidence):
+        fields = [field for field in net if field.lower() not in already_kept][:_MOST_FIELDS]
+        rules = [Rule(section=section, text=_KEEP_FIELD.format(field), evidence=net[field]) for field in fields]
+        if not objection(rules, start, evidence=[], corpus=""):
             candidates.setdefault(frozenset(fields), Candidate.of(start, rules))
     return list(candidates.values())
 
 
-def _fields(sightings: Iterable[tuple[str, Evidence]]) -> dict[str, tuple[str, ...]]:
-    """Each field with the boundaries that point to it, the best supported first. A key that is an id is no field."""
-    boundaries: dict[str, dict[str, None]] = {}
-    for field, item in sightings:
-        if re.fullmatch(r"[^`\n]{1,64}", field) and not (kind_of_field("", field) and sum(map(str.isdigit, field)) > 2):
-            boundaries.setdefault(field, {})[item.boundary] = None
-    return {field: tuple(ids) for field, ids in sorted(boundaries.items(), key=lambda item: -len(item[1]))}
+def _nets(evidence: Sequence[Evidence]) -> list[_Net]:
+    """Return the fields of each candidate. Each casts another net, the narrowest first."""
+    seen: set[str] = set()
+    for item in evidence:
+        seen.update(value.value.lower() for value in item.lost + item.refetched + item.dropped)
+
+    def net(attribute: str, among: Callable[[Evidence], Iterable[Value]]) -> _Net:
+        sightings = []
+        for item in evidence:
+            for value in among(item):
+                name = getattr(value, attribute)
+                # The words before a value may themselves be another value, from this task alone.
+                if name == value.source or not _holds_a_value(name, seen):
+                    sightings.append((name, item.boundary))
+        return _best_supported_first(sightings)
+
+    lost_fields = net("field", lambda item: item.lost)
+    lost_arguments = net("argument", lambda item: item.lost)
+    refetched_fields = net("field", lambda item: item.refetched)
+    needed_sources = net("source", lambda item: item.lost + item.refetched)
+    cheap_fields = net("field", lambda item: _cheap(item.dropped, by="field"))
+    cheap_sources = net("source", lambda item: _cheap(item.dropped, by="source"))
+    return [
+        lost_fields,
+        lost_fields | lost_arguments | refetched_fields,
+        needed_sources,
+        lost_fields | cheap_fields,
+        lost_fields | cheap_sources,
+    ]
 
 
-def _holds(field: str, values: set[str]) -> bool:
+def _best_supported_first(sightings: Iterable[tuple[str, str]]) -> _Net:
+    """Gather pairs of a field and a boundary by field, those with the most boundaries first."""
+    boundaries: dict[str, list[str]] = {}
+    for field, boundary in sightings:
+        if not _is_field(field):
+            continue
+        supporters = boundaries.setdefault(field, [])
+        if boundary not in supporters:
+            supporters.append(boundary)
+    ranked = sorted(boundaries, key=lambda field: -len(boundaries[field]))
+    return {field: tuple(boundaries[field]) for field in ranked}
+
+
+def _is_field(name: str) -> bool:
+    """A field's name must fit in backticks, and a key that is an id is no field."""
+    if not _FIELD_NAME.fullmatch(name):
+        return False
+    digits = [character for character in name if character.isdigit()]
+    is_id = kind_of_field("", name) and len(digits) > _MOST_DIGITS_IN_A_FIELD
+    return not is_id
+
+
+def _holds_a_value(field: str, values: set[str]) -> bool:
     words = field.lower().split()
     return len(words) > 1 and not values.isdisjoint(words)
 
 
-def _cheap(values: Sequence[Value], by: str) -> list[Value]:
-    """Those whose field or source would take little room to keep, the least first."""
-    cost = Counter[str]()
+def _cheap(values: Sequence[Value], *, by: str) -> list[Value]:
+    """Return the values whose whole field or source would take little room to keep, the least first."""
+    characters = Counter[str]()
     for value in values:
-        cost[getattr(value, by)] += len(value.value)
-    return sorted((v for v in values if cost[getattr(v, by)] <= 500), key=lambda v: cost[getattr(v, by)])
+        characters[getattr(value, by)] += len(value.value)
+
+    def cost(value: Value) -> int:
+        return characters[getattr(value, by)]
+
+    cheap = [value for value in values if cost(value) <= _CHEAP_CHARACTERS]
+    return sorted(cheap, key=cost)

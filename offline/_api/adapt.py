@@ -84,12 +84,12 @@ def adapt(
             emit(logging.WARNING, "pairctx.adapt.other_policy", advice=caveat)
         lab = Lab(own, limits or Limits(), progress, out / "spent")
         ground = (
-            SuiteGround(lab, replayer, bool(log), runs)
+            SuiteGround(lab, replayer, from_log=bool(log), runs=runs)
             if isinstance(replayer, Live)
             else TapeGround(lab, replayer, seed)
         )
         if method != "pair" and isinstance(ground, SuiteGround):
-            winner = acon(lab, ground, start, optimiser, result, lock)
+            winner = acon(lab, ground, start, optimiser, result, lock=lock)
         else:
             winner = pair(lab, ground, start, optimiser, seed, result)
         if result.changed:
@@ -122,7 +122,7 @@ def estimate_adaptation(
 ) -> Estimate:
     start = _start(policy, model, suite, log)
     cases = list(cases_of(BoundaryLog(log, create=False).boundaries())) if log else None
-    return estimate(start, suite, cases, _optimiser(optimiser, model) is not None, runs)
+    return estimate(start, suite, cases, has_optimiser=_optimiser(optimiser, model) is not None, runs=runs)
 
 
 def _start(policy: Policy | Location, model: Any, suite: Suite | None, log: Location | None) -> Policy:

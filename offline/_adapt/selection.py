@@ -1,0 +1,51 @@
+"""Choose between a starting prompt and its candidates. PAIR and ACON both end in this step."""
+
+from dataclasses import replace
+
+from pairctx.middleware import Policy, Prompt
+from pairctx.middleware._compactor import adjusted
+from pairctx.middleware._compressors import prompt_of
+
+from .adaptation import Adaptation, Entrant
+from .grounds import Ground
+from .rules import Candidate
+
+
+def select(
+    ground: Ground, start: Policy, candidates: list[Candidate], result: Adaptation, stage: str = "candidate"
+) -> Policy:
+    """Try out the start and the candidates, list them in `result`, and return the best one's policy.
+
+    The start competes afresh, since its first runs chose the tasks. It comes first, so it wins a tie.
+    """
+    if not candidates:
+        return start
+    entrants = [Candidate(prompt_in(start)), *candidates]
+    policies = [start] + [_with_prompt(start, candidate.prompt) for candidate in candidates]
+    trials = ground.try_out(policies)
+    ranks = [trial.rank for trial in trials]
+    best = ranks.index(min(ranks))
+
+    for number, (entrant, trial) in enumerate(zip(entrants, trials, strict=True)):
+        is_start = number == 0
+        if is_start and result.selection:
+            continue  # a second stage starts from an entrant of the first, which is listed already
+        name = "start" if is_start else f"{stage} {number}"
+        result.selection.append(
+            Entrant(name=name, prompt_hash=entrant.prompt.hash, rules=list(entrant.rules), figures=trial.figures)
+        )
+        if number == best and not is_start:
+            result.changed = True
+            result.winner = len(result.selection) - 1
+            result.prompt = str(entrant.prompt)
+            result.rules = list(entrant.rules)
+    return policies[best]
+
+
+def prompt_in(policy: Policy) -> Prompt:
+    """Return the prompt of the policy's compressor, or the default one if it has none."""
+    return prompt_of(policy.compressor) or Prompt.default()
+
+
+def _with_prompt(policy: Policy, prompt: Prompt) -> Policy:
+    return replace(policy, compressor=adjusted(policy.compressor, prompt, None))
