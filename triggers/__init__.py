@@ -1,4 +1,8 @@
-"""When to compact: pure decisions over a small frozen `Signals` value."""
+"""Triggers decide when to compact.
+
+A trigger is any callable that takes `Signals`, a small frozen value that describes the view, and returns a bool or a
+`Decision`. It sees no messages and calls no model. This package imports nothing else from pairctx.
+"""
 
 from ._budget import TokenBudget
 from ._features import features

@@ -38,11 +38,13 @@ class TokenBudget:
 
     def __call__(self, signals: Signals, /) -> Decision:
         window = self.window or signals.window
-        if self.tokens:
-            budget = self.tokens
-        elif window and self.fraction:
-            budget = signals._room(window * self.fraction, self.overhead)
-        else:
-            raise ValueError("the agent's window is unknown: pass TokenBudget(fraction=..., window=...)")
+        budget = self._budget(signals, window)
         capacity = signals._room(window, self.overhead) if window else None
-        return Decision(signals.tokens > budget, "budget", budget, capacity)
+        return Decision(compact=signals.tokens > budget, reason="budget", budget=budget, capacity=capacity)
+
+    def _budget(self, signals: Signals, window: int | None) -> int:
+        if self.tokens:
+            return self.tokens
+        if window and self.fraction:
+            return signals._room(window * self.fraction, self.overhead)
+        raise ValueError("the agent's window is unknown: pass TokenBudget(fraction=..., window=...)")

@@ -2,44 +2,67 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from itertools import takewhile
+from collections.abc import Callable, Mapping, Sequence
 
-from ._signals import Signals
+from ._signals import Call, Signals
 
 TOOL_KINDS = ("read", "write", "session")
 RECENT = 5
+"""How many of the latest tool calls count as recent."""
 
-_SESSION = {"login", "logout", "logon", "signin", "signout", "auth", "authenticate", "authorize", "session", "connect"}
-_READS = {
-    *("get", "list", "search", "find", "read", "show", "view", "fetch", "lookup", "look", "query", "describe", "check"),
-    *("count", "calculate", "think", "inspect", "browse", "grep", "open", "retrieve", "next"),
-}
-_WRITES = {
-    *("create", "add", "insert", "update", "edit", "modify", "change", "set", "write", "put", "patch", "post", "save"),
-    *("delete", "remove", "cancel", "clear", "drop", "send", "submit", "book", "buy", "pay", "transfer", "refund"),
-    *("return", "exchange", "move", "rename", "upload", "commit", "push", "merge", "deploy", "assign", "ship", "apply"),
-    *("approve", "reject", "close", "publish", "install", "place", "mark", "reply", "append", "replace"),
-}
+_SESSION_WORDS = {
+    "login", "logout", "logon", "signin", "signout", "auth", "authenticate", "authorize", "session", "connect",
+}  # fmt: skip
+_READ_WORDS = {
+    "get", "list", "search", "find", "read", "show", "view", "fetch", "lookup", "look", "query", "describe", "check",
+    "count", "calculate", "think", "inspect", "browse", "grep", "open", "retrieve", "next",
+}  # fmt: skip
+_WRITE_WORDS = {
+    "create", "add", "insert", "update", "edit", "modify", "change", "set", "write", "put", "patch", "post", "save",
+    "delete", "remove", "cancel", "clear", "drop", "send", "submit", "book", "buy", "pay", "transfer", "refund",
+    "return", "exchange", "move", "rename", "upload", "commit", "push", "merge", "deploy", "assign", "ship", "apply",
+    "approve", "reject", "close", "publish", "install", "place", "mark", "reply", "append", "replace",
+}  # fmt: skip
+
+_CAMEL_CASE_GAP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_SPLIT_SESSION_WORD = re.compile(r"(log|sign)[\W_](in|out|on)(?![a-z])")  # such as log_in or sign-out
+_WORD = re.compile(r"[a-z]+")
 
 
 def kind_of_tool(name: str, declared: Mapping[str, str]) -> str:
-    """As declared, or else by the first word of the name that tells. A tool with no such word counts as a read."""
+    """Return the tool's declared kind, or else guess it from the words of its name.
+
+    A session word anywhere in the name wins. Otherwise the first known verb decides, and a tool with none is a read.
+    """
     if name in declared:
         return declared[name]
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    words = re.findall(r"[a-z]+", re.sub(r"(log|sign)[\W_](in|out|on)(?![a-z])", r"\1\2", spaced))
-    if _SESSION.intersection(words):
+    words = _words_in(name)
+    if _SESSION_WORDS.intersection(words):
         return "session"
-    return next(("write" if word in _WRITES else "read" for word in words if word in _WRITES | _READS), "read")
+    for word in words:
+        if word in _WRITE_WORDS:
+            return "write"
+        if word in _READ_WORDS:
+            return "read"
+    return "read"
+
+
+def _words_in(name: str) -> list[str]:
+    spaced = _CAMEL_CASE_GAP.sub(" ", name).lower()
+    joined = _SPLIT_SESSION_WORD.sub(r"\1\2", spaced)
+    return _WORD.findall(joined)
 
 
 def features(signals: Signals) -> dict[str, int]:
-    """Whole numbers only, so that a tree's thresholds fall the same way in every precision."""
+    """Describe a step by the numbers that a risk model reads.
+
+    All are whole numbers, so that a tree's thresholds fall the same way in every floating-point precision.
+    """
     activity = signals.activity()
-    calls, recent = activity.calls, activity.calls[-RECENT:]
+    calls = activity.calls
+    recent = calls[-RECENT:]
+    last_call = calls[-1] if calls else None
     kinds = Counter(call.kind for call in calls) + Counter(activity.removed)
-    newest_first = calls[::-1]
     return {
         "steps": signals.steps,
         "boundaries": signals.boundaries,
@@ -54,14 +77,25 @@ def features(signals: Signals) -> dict[str, int]:
         "reads": kinds["read"],
         "session_calls": kinds["session"],
         "distinct_tools": len({call.name for call in calls}),
-        "last_call_wrote": int(bool(calls) and calls[-1].kind == "write"),
-        "last_call_failed": int(bool(calls) and calls[-1].failed),
-        "calls_since_write": sum(1 for _ in takewhile(lambda call: call.kind != "write", newest_first)),
-        "same_tool_in_a_row": sum(1 for _ in takewhile(lambda call: call.name == calls[-1].name, newest_first)),
-        "recent_errors": sum(call.failed for call in recent),
-        "recent_repeats": sum(call.repeated for call in recent),
+        "last_call_wrote": int(last_call is not None and last_call.kind == "write"),
+        "last_call_failed": int(last_call is not None and last_call.failed),
+        "calls_since_write": _streak(calls, lambda call: call.kind != "write"),
+        "same_tool_in_a_row": _streak(calls, lambda call: call.name == calls[-1].name),
+        "recent_errors": len([call for call in recent if call.failed]),
+        "recent_repeats": len([call for call in recent if call.repeated]),
         "literals_leaving": activity.literals_leaving,
     }
 
 
+def _streak(calls: Sequence[Call], matches: Callable[[Call], bool]) -> int:
+    """Count how many calls in a row match, going back from the latest."""
+    count = 0
+    for call in reversed(calls):
+        if not matches(call):
+            break
+        count += 1
+    return count
+
+
 FEATURES = tuple(features(Signals(tokens=0)))
+"""The features' names, in the order that a risk model holds them."""

@@ -9,9 +9,13 @@ _logger.addHandler(logging.NullHandler())
 
 
 def log(level: int, event: str, **fields: Any) -> None:
+    """Log through structlog if the application has configured it, and otherwise through `logging`."""
     # Left unconfigured, structlog prints to stdout, which a library must not do.
     structlog = sys.modules.get("structlog")
     if structlog and structlog.is_configured():
-        getattr(structlog.get_logger("pairctx"), logging.getLevelName(level).lower())(event, **fields)
+        method = logging.getLevelName(level).lower()
+        emit = getattr(structlog.get_logger("pairctx"), method)
+        emit(event, **fields)
     elif _logger.isEnabledFor(level):
-        _logger.log(level, "%s %s", event, " ".join(f"{key}={value!r}" for key, value in fields.items()))
+        details = " ".join(f"{key}={value!r}" for key, value in fields.items())
+        _logger.log(level, "%s %s", event, details)

@@ -8,38 +8,68 @@ from ._features import features
 from ._risk_model import RiskModel
 from ._signals import Decision, Signals, require_count
 
+_MOST_DRIVERS = 3
+
 
 @dataclass(frozen=True, init=False)
 class RiskTrigger:
-    """Past `tokens` it defers while the risk is at or above the threshold. At `ceiling` it always compacts."""
+    """Compacts once the view is larger than `tokens`, but defers while the risk is at or above the threshold.
+
+    Once the view reaches `ceiling`, it compacts whatever the risk.
+    """
 
     tokens: int
     ceiling: int
     model: RiskModel
     threshold: float | None = None
-    """In place of the model's own."""
+    """If given, this is used in place of the model's own threshold."""
 
     def __init__(
         self, tokens: int, ceiling: int, model: RiskModel | str | PathLike[str], threshold: float | None = None
     ) -> None:
         require_count("tokens", tokens)
         require_count("the ceiling, which lies above tokens,", ceiling, least=tokens + 1)
-        if threshold is not None and not (type(threshold) in (int, float) and 0 <= threshold <= 1):
+        if threshold is not None and not _is_probability(threshold):
             raise ValueError(f"threshold must be a number from 0 to 1, not {threshold!r}")
-        loaded = model if isinstance(model, RiskModel) else RiskModel.load(model)
-        vars(self).update(tokens=tokens, ceiling=ceiling, model=loaded, threshold=threshold)
+        if not isinstance(model, RiskModel):
+            model = RiskModel.load(model)
+        # A frozen dataclass refuses plain assignment.
+        vars(self).update(tokens=tokens, ceiling=ceiling, model=model, threshold=threshold)
 
     def __call__(self, signals: Signals, /) -> Decision:
         if signals.tokens <= self.tokens:
-            return Decision(False, "budget", self.tokens, ceiling=self.ceiling)
+            return Decision(compact=False, reason="budget", budget=self.tokens, ceiling=self.ceiling)
+
         try:
             score, shifts = self.model._explain(features(signals))
         except Exception:
             score = math.nan
         if math.isnan(score):
-            return Decision(True, "budget, as scoring failed", self.tokens, ceiling=self.ceiling)
-        strongest = sorted(filter(shifts.__getitem__, shifts), key=lambda name: -abs(shifts[name]))[:3]
-        drivers = tuple(f"{name} {shifts[name]:+.2f}" for name in strongest)
-        risky = score >= (self.model.threshold if self.threshold is None else self.threshold)
-        reason = "ceiling" if signals.tokens >= self.ceiling else "high risk" if risky else "low risk"
-        return Decision(reason != "high risk", reason, self.tokens, score=score, drivers=drivers, ceiling=self.ceiling)
+            return Decision(compact=True, reason="budget, as scoring failed", budget=self.tokens, ceiling=self.ceiling)
+
+        reason = self._reason(signals.tokens, score)
+        return Decision(
+            compact=reason != "high risk",
+            reason=reason,
+            budget=self.tokens,
+            score=score,
+            drivers=_drivers(shifts),
+            ceiling=self.ceiling,
+        )
+
+    def _reason(self, tokens: int, score: float) -> str:
+        if tokens >= self.ceiling:
+            return "ceiling"
+        threshold = self.model.threshold if self.threshold is None else self.threshold
+        return "high risk" if score >= threshold else "low risk"
+
+
+def _is_probability(value: float) -> bool:
+    return type(value) in (int, float) and 0 <= value <= 1
+
+
+def _drivers(shifts: dict[str, float]) -> tuple[str, ...]:
+    """Describe the features that moved the score most, strongest first."""
+    moved = [name for name, shift in shifts.items() if shift]
+    moved.sort(key=lambda name: -abs(shifts[name]))
+    return tuple(f"{name} {shifts[name]:+.2f}" for name in moved[:_MOST_DRIVERS])

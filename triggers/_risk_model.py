@@ -16,8 +16,11 @@ from ._features import FEATURES
 from ._log import log
 
 _FORMAT = 1
+_MOST_NAMES_IN_ERROR = 5
+_LOWEST_LOGIT = -700  # much lower, and math.exp overflows
+
 Split = tuple[int, float, int, int]
-"""A feature's position, a threshold, and the nodes for at most that and for more."""
+"""A split holds a feature's position, a threshold, the node for values up to it, and the node for values above."""
 
 
 class _Data(BaseModel):
@@ -26,12 +29,16 @@ class _Data(BaseModel):
 
 class Node(_Data):
     value: float
-    """What a leaf adds to the score; at a split, the mean of the leaves below."""
+    """At a leaf, this is what the tree adds to the score. At a split, it is the mean of the leaves below."""
     split: Split | None = None
 
 
 class RiskModel(_Data):
-    """The score is `bias`, plus `weights` times each feature's log1p less its `centre`, plus a leaf of each tree."""
+    """Estimates the chance that compacting now does harm.
+
+    The score is the sum of `bias`, of `weight * (log1p(feature) - centre)` for each feature, and of one leaf from
+    each tree. With the logistic link, that sum then goes through the logistic function.
+    """
 
     format: int = _FORMAT
     features: tuple[str, ...] = FEATURES
@@ -50,27 +57,26 @@ class RiskModel(_Data):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.features != FEATURES:
-            odd = sorted(set(self.features) ^ set(FEATURES)) or ["their order"]
-            raise ValueError(f"its features do not match this release's ({', '.join(odd[:5])}); train it again")
-        if not len(self.weights) == len(self.centres) in (0, len(FEATURES)):
+            mismatched = sorted(set(self.features) ^ set(FEATURES))
+            names = ", ".join(mismatched[:_MOST_NAMES_IN_ERROR]) if mismatched else "their order"
+            raise ValueError(f"its features do not match this release's ({names}); train it again")
+        if len(self.weights) != len(self.centres) or len(self.weights) not in (0, len(FEATURES)):
             raise ValueError("it needs one weight and one centre for each feature, or none")
         for tree in self.trees:
-            for at, (feature, _, left, right) in ((at, node.split) for at, node in enumerate(tree) if node.split):
-                if not (0 <= feature < len(FEATURES) and at < left < len(tree) and at < right < len(tree)):
-                    raise ValueError("a tree refers to a feature or a node that is not there")
+            _check_tree(tree)
         return self
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "RiskModel":
         try:
             data = json.loads(Path(path).read_text("utf-8-sig"))
-            if (found := data.get("format") if isinstance(data, dict) else None) != _FORMAT:
+            found = data.get("format") if isinstance(data, dict) else None
+            if found != _FORMAT:
                 raise ValueError(f"it has format {found!r}; this release reads format {_FORMAT}")
+            # A file that names no features must not be taken to have this release's.
             model = cls.model_validate({"features": (), **data})
         except ValidationError as error:
-            first = error.errors()[0]
-            cause = ": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")])
-            raise ValueError(f"{path} is not a usable risk model: {cause}") from None
+            raise ValueError(f"{path} is not a usable risk model: {_first_problem(error)}") from None
         except (ValueError, OSError, RecursionError) as error:
             raise ValueError(f"{path} is not a usable risk model: {error}") from None
         if not model.has_evidence:
@@ -78,23 +84,25 @@ class RiskModel(_Data):
         return model
 
     def __str__(self) -> str:
-        """The model as its file holds it."""
+        """Return the model as its file holds it."""
         return json.dumps(self.model_dump(), indent=1) + "\n"
 
     @cached_property
     def hash(self) -> str:
-        acting = self.model_dump(exclude={"trained_on", "has_evidence", "verdict"})
-        return hashlib.blake2b(json.dumps(acting).encode(), digest_size=6).hexdigest()
+        """A digest of the fields that affect decisions. Notes on how the model was trained are left out."""
+        fields = self.model_dump(exclude={"trained_on", "has_evidence", "verdict"})
+        return hashlib.blake2b(json.dumps(fields).encode(), digest_size=6).hexdigest()
 
     def score(self, features: Mapping[str, float]) -> float:
-        """The estimated chance that compacting now does harm."""
+        """Estimate the chance that compacting now does harm."""
         return self._explain(features)[0]
 
     def _explain(self, features: Mapping[str, float]) -> tuple[float, dict[str, float]]:
-        """The score, and how far each feature moved it from the average, before the link."""
+        """Return the score, and how far each feature moved it from the average before the link was applied."""
         values = [features[name] for name in self.features]
-        shifts = [w * (math.log1p(v) - c) for w, v, c in zip(self.weights, values, self.centres, strict=False)]
-        total, shifts = self.bias + sum(shifts), shifts or [0.0] * len(values)
+        shifts = self._linear_shifts(values)
+        total = self.bias + sum(shifts)
+
         for tree in self.trees:
             node = tree[0]
             while node.split:
@@ -103,5 +111,36 @@ class RiskModel(_Data):
                 shifts[feature] += child.value - node.value
                 node = child
             total += node.value
-        score = 1 / (1 + math.exp(-max(total, -700))) if self.link == "logistic" else total
+
+        score = _logistic(total) if self.link == "logistic" else total
         return score, dict(zip(self.features, shifts, strict=True))
+
+    def _linear_shifts(self, values: list[float]) -> list[float]:
+        if not self.weights:
+            return [0.0] * len(values)
+        terms = zip(self.weights, values, self.centres, strict=False)
+        return [weight * (math.log1p(value) - centre) for weight, value, centre in terms]
+
+
+def _logistic(logit: float) -> float:
+    return 1 / (1 + math.exp(-max(logit, _LOWEST_LOGIT)))
+
+
+def _check_tree(tree: tuple[Node, ...]) -> None:
+    for position, node in enumerate(tree):
+        if not node.split:
+            continue
+        feature, _, left, right = node.split
+        has_feature = 0 <= feature < len(FEATURES)
+        # Children come after their parent, so that every walk down the tree ends.
+        has_children = position < left < len(tree) and position < right < len(tree)
+        if not (has_feature and has_children):
+            raise ValueError("a tree refers to a feature or a node that is not there")
+
+
+def _first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return message
+    return f"{problem['loc'][0]}: {message}"

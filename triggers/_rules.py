@@ -1,5 +1,6 @@
 """Small triggers, and the two ways to combine them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ._signals import Decision, Signals, Trigger, decide, needs_window, require_count, require_trigger
@@ -10,7 +11,7 @@ class Never:
     """Turns compaction off, even after an overflow. A thread keeps the summary that it has."""
 
     def __call__(self, signals: Signals, /) -> Decision:
-        return Decision(False, "never")
+        return Decision(compact=False, reason="never")
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class MessageCount:
         require_count("messages", self.messages)
 
     def __call__(self, signals: Signals, /) -> Decision:
-        return Decision(signals.messages > self.messages, "messages")
+        return Decision(compact=signals.messages > self.messages, reason="messages")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Cooldown:
         require_count("steps", self.steps)
 
     def __call__(self, signals: Signals, /) -> Decision:
-        return Decision(not signals.boundaries or signals.steps_since_boundary >= self.steps, "cooldown")
+        cooled_down = not signals.boundaries or signals.steps_since_boundary >= self.steps
+        return Decision(compact=cooled_down, reason="cooldown")
 
 
 @dataclass(frozen=True, init=False)
@@ -56,26 +58,44 @@ class Combination:
 
 
 class AnyOf(Combination):
+    """Compacts when at least one of its triggers says yes."""
+
     def __call__(self, signals: Signals, /) -> Decision:
         decisions = [decide(trigger, signals) for trigger in self.of]
-        return _combine(decisions, any(decisions))
+        return _combine(decisions, compact=any(decisions))
 
 
 class AllOf(Combination):
-    """A ceiling holds even where another trigger says no."""
+    """Compacts when all of its triggers say yes, or when the view has reached the ceiling of one that says yes."""
 
     def __call__(self, signals: Signals, /) -> Decision:
         decisions = [decide(trigger, signals) for trigger in self.of]
-        at_ceiling = any(d.compact and d.ceiling and signals.tokens >= d.ceiling for d in decisions)
-        return _combine(decisions, at_ceiling or all(decisions))
+        at_ceiling = any(_is_at_ceiling(decision, signals) for decision in decisions)
+        return _combine(decisions, compact=at_ceiling or all(decisions))
 
 
-def _combine(decisions: list[Decision], compact: bool) -> Decision:
-    """The reason is that of the first trigger that agrees, and the sizes are the tightest."""
-    scored = next((decision for decision in decisions if decision.score is not None), decisions[0])
-    sizes = {
-        name: min(filter(None, (getattr(decision, name) for decision in decisions)), default=None)
-        for name in ("budget", "capacity", "ceiling")
-    }
-    reason = next(decision.reason for decision in decisions if decision.compact == compact)
-    return Decision(compact, reason, score=scored.score, drivers=scored.drivers, **sizes)
+def _is_at_ceiling(decision: Decision, signals: Signals) -> bool:
+    if not decision.compact or not decision.ceiling:
+        return False
+    return signals.tokens >= decision.ceiling
+
+
+def _combine(decisions: list[Decision], *, compact: bool) -> Decision:
+    """Merge decisions into one. Its reason is that of the first that agrees, and its sizes are the tightest."""
+    agreeing = [decision for decision in decisions if decision.compact == compact]
+    scored = [decision for decision in decisions if decision.score is not None]
+    explaining = scored[0] if scored else decisions[0]
+    return Decision(
+        compact=compact,
+        reason=agreeing[0].reason,
+        budget=_tightest(decision.budget for decision in decisions),
+        capacity=_tightest(decision.capacity for decision in decisions),
+        ceiling=_tightest(decision.ceiling for decision in decisions),
+        score=explaining.score,
+        drivers=explaining.drivers,
+    )
+
+
+def _tightest(sizes: Iterable[int | None]) -> int | None:
+    given = [size for size in sizes if size]
+    return min(given, default=None)

@@ -4,9 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+_REPLY_SHARE_DIVISOR = 4  # at most a quarter of a size is set aside for the reply
+
 
 @dataclass(frozen=True)
 class Call:
+    """One tool call that the agent made."""
+
     name: str
     kind: str
     """One of "read", "write" and "session"."""
@@ -16,6 +20,8 @@ class Call:
 
 @dataclass(frozen=True, kw_only=True)
 class Activity:
+    """What the agent has been doing in this thread."""
+
     calls: tuple[Call, ...] = ()
     """The transcript's tool calls, in order."""
     removed: Mapping[str, int] = field(default_factory=dict)
@@ -23,7 +29,7 @@ class Activity:
     last_observation_tokens: int = 0
     user_spoke_last: bool = False
     literals_leaving: int = 0
-    """Literals in the last five calls' arguments that are in no message that must stay."""
+    """How many literals in the last five calls' arguments appear in no message that must stay in the view."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,14 +53,18 @@ class Signals:
     steps_since_boundary: int = 0
     boundaries: int = 0
     activity: Callable[[], Activity] = field(default=Activity, compare=False, repr=False)
-    """Worked out when asked for, since most steps never need it."""
+    """Call this for the agent's activity. It is worked out only then, since most steps never need it."""
 
     def _room(self, size: float, overhead: int = 0) -> int:
-        """How large `tokens` may be if the whole request and its reply are to fit in `size`."""
+        """Return how large `tokens` may be if the whole request and its reply are to fit in `size`."""
+        limit = int(size)
         # Some clients default to an output limit of most of the window, which no reply uses.
-        reply = min(self.reply_tokens, int(size) // 4)
-        seen = (self.request_tokens or self.tokens + self.system_tokens) - self.tokens + reply
-        return max(1, int(size) - (max(seen, self.system_tokens + overhead) if overhead else seen))
+        reply = min(self.reply_tokens, limit // _REPLY_SHARE_DIVISOR)
+        request = self.request_tokens or (self.tokens + self.system_tokens)
+        reserved = request - self.tokens + reply
+        if overhead:
+            reserved = max(reserved, self.system_tokens + overhead)
+        return max(1, limit - reserved)
 
 
 @dataclass(frozen=True)
@@ -84,14 +94,16 @@ class Trigger(Protocol):
 
 
 def decide(trigger: Trigger, signals: Signals) -> Decision:
+    """Ask a trigger. A bare bool becomes a `Decision` whose reason is the trigger's name."""
     answer = trigger(signals)
     if isinstance(answer, Decision):
         return answer
-    return Decision(bool(answer), reason=getattr(trigger, "__name__", type(trigger).__name__))
+    name = getattr(trigger, "__name__", type(trigger).__name__)
+    return Decision(compact=bool(answer), reason=name)
 
 
 def needs_window(trigger: Trigger) -> bool:
-    """Whether the trigger can only decide where the adapter sees the agent's window."""
+    """Tell whether the trigger can only decide where the adapter sees the agent's window."""
     return bool(getattr(trigger, "_needs_window", False))
 
 
