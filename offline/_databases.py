@@ -8,15 +8,23 @@ import sqlalchemy as sa
 
 
 def database_url(location: str | PathLike[str]) -> sa.URL:
-    text = os.fspath(location)
+    """Return the SQLAlchemy URL of a SQLite file or a PostgreSQL database. Any other location is refused."""
+    url = _parse(os.fspath(location))
+    backend = url.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if backend != "sqlite" or not url.database or url.database == ":memory:":
+        raise ValueError("a log is the path of a SQLite file, or a postgresql:// URL")
+    path = Path(url.database).expanduser().absolute()
+    return url.set(drivername="sqlite", database=str(path))
+
+
+def _parse(location: str) -> sa.URL:
     try:
-        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
+        if "://" in location:
+            return sa.make_url(location)
+        return sa.URL.create("sqlite", database=location)
     except (sa.exc.ArgumentError, ValueError):
         raise ValueError(
             "the log's URL is not valid: write it as postgresql://user:password@host:port/database"
         ) from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise ValueError("a log is the path of a SQLite file, or a postgresql:// URL")
-    return url.set(drivername="sqlite", database=str(Path(str(url.database)).expanduser().absolute()))

@@ -11,17 +11,18 @@ from ._errors import FileFormatError
 
 @contextmanager
 def private_file(path: Path) -> Iterator[IO[str]]:
-    """It appears whole or not at all, and only its owner can read it."""
+    """Open a file for writing that only its owner can read. It appears at `path` whole, or not at all."""
     if path.exists() and not path.is_file():
         raise FileFormatError(f"{path} is not a regular file")
     path.parent.mkdir(parents=True, exist_ok=True)
     with NamedTemporaryFile("w", dir=path.parent, delete=False, encoding="utf-8", errors="backslashreplace") as file:
+        draft = Path(file.name)
         try:
             yield file
             file.close()
-            Path(file.name).replace(path)
+            draft.replace(path)
         finally:
-            Path(file.name).unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
 
 
 def write_private(path: Path, text: str) -> None:

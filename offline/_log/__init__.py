@@ -1,10 +1,17 @@
-"""The boundary log: its rows, its database, and reading, redacting and exporting it."""
+"""The boundary log: a record of what compaction did, for operators and for offline work.
+
+Users hold a `BoundaryLog`. On the way in, `encoding` turns a step into `rows`, `redaction` scrubs them, and `writer`
+hands them to the database in `store` from a background thread. On the way out, `thread` puts one thread's rows back
+together as boundaries and conversations, `arms` totals them by policy, and `export` writes them to a file.
+"""
 
 from .boundary_log import BoundaryLog
-from .encoding import Encoder, PendingStep, Transcript, chain
+from .chains import Transcript, chain
+from .encoding import Encoder, PendingStep
 from .redaction import Placeholders
 from .rows import AnyRow, BoundaryRow, WorkRow
-from .thread import HORIZON, Boundary, Selection, Thread, block_of, message_from, unreplaced
+from .selection import Selection
+from .thread import HORIZON, Boundary, Thread, block_of, message_from, unreplaced
 
 __all__ = [
     "HORIZON",

@@ -26,15 +26,21 @@ from pairctx.triggers._signals import require_count
 from .._errors import LogError
 from .._importers import Conversation, is_database, read_checkpoints, read_conversations
 from .arms import compare_arms
-from .encoding import Encoder, PendingStep, Transcript
+from .chains import Transcript
+from .encoding import Encoder, PendingStep
 from .export import is_export, line_of, read_export, write_export
 from .redaction import Redact, redacted
 from .rows import AnyRow, StepRow, dump
+from .selection import Selection
 from .store import Store
-from .thread import Boundary, Selection, Thread
+from .thread import Boundary, Thread
 from .writer import Job, Writer
 
 _EVERYTHING = Selection()
+_CACHED_TRANSCRIPTS = 512
+_OPEN_SECONDS = 1  # how long a new recorder waits for its database before it goes on without it
+_EXIT_SECONDS = 10  # how long each log may take to flush as the process exits
+
 _OPEN: "weakref.WeakSet[BoundaryLog]" = weakref.WeakSet()
 
 
@@ -61,14 +67,17 @@ class BoundaryLog:
         require_count("buffer", buffer)
         if redact is not None and not callable(redact):
             raise SettingsError(f"redact must be Placeholders(...) or a function from text to text, not {redact!r}")
-        self._redact, self._sample = redact, sample
+
+        self._redact = redact
+        self._sample = sample
         # In a thread, because a server may build this on its event loop.
         self._store = detach(partial(Store, path_or_url, create=create)).result()
         self._writer = Writer(self._store, redact, buffer)
-        self._chains: LRUCache[tuple[str, str | None], Transcript] = LRUCache(512)
+        self._transcripts: LRUCache[tuple[str, str | None], Transcript] = LRUCache(_CACHED_TRANSCRIPTS)
         self._lock = threading.Lock()
+
         try:
-            detach(self._store.open).result(timeout=1 if create else None)
+            detach(self._store.open).result(timeout=_OPEN_SECONDS if create else None)
         except (LogError, TimeoutError) as error:  # a database that is down now may come back
             if not create:
                 raise
@@ -81,18 +90,19 @@ class BoundaryLog:
         return self._writer.dropped
 
     def record(self, step: StepRecord, /) -> None:
-        if in_share(step.thread, self._sample, "sample"):
-            key = step.thread, step.site.node
-            with self._lock:
-                transcript = self._chains.setdefault(key, Transcript()).update(step)
-            pending = PendingStep.of(step, transcript)
-            self._put(step.thread, lambda encoder: encoder.step(pending))
+        if not self._is_sampled(step.thread):
+            return
+        with self._lock:
+            transcript = self._transcripts.setdefault((step.thread, step.site.node), Transcript())
+            messages = transcript.update(step)
+        pending = PendingStep.of(step, messages)
+        self._put(step.thread, lambda encoder: encoder.step(pending))
 
     def record_outcome(self, thread: object, outcome: float, **details: Any) -> None:
         """Say how a thread ended, as a number or a bool: higher is better. A later call replaces an earlier one."""
         if not isinstance(outcome, int | float) or not math.isfinite(outcome):
             raise ValueError(f"an outcome is a number or a bool, not {outcome!r}")
-        if in_share(str(thread), self._sample, "sample"):
+        if self._is_sampled(str(thread)):
             data = as_data(details)
             self._put(str(thread), lambda encoder: encoder.outcome(float(outcome), data))
 
@@ -101,7 +111,7 @@ class BoundaryLog:
         self._writer.flush(timeout)
 
     def close(self, timeout: float = 30) -> None:
-        """Flush. What cannot be written in time is dropped, and logged."""
+        """Flush, and close the database. What cannot be written in time is dropped, and logged."""
         try:
             self.flush(timeout)
         except LogError:
@@ -115,42 +125,50 @@ class BoundaryLog:
         self.close()
 
     def boundaries(self, selection: Selection = _EVERYTHING) -> Iterator[Boundary]:
-        """By thread, and within a thread in order. One thread is in memory at a time."""
+        """Yield the boundaries thread by thread, each thread's in order. One thread is in memory at a time."""
         for thread in self._threads(selection):
             yield from thread.boundaries(selection)
 
     def boundary(self, id: str) -> Boundary:
-        """The boundary with this id, or the only one whose id starts so."""
+        """Return the boundary with this id, or the only one whose id starts with it."""
         self.flush()
-        threads = map(self._thread, self._store.threads(boundary=id.lower())[:2])
-        found = [
-            boundary for thread in threads for boundary in thread.boundaries() if boundary.id.startswith(id.lower())
-        ]
-        if len(found) != 1:
-            raise ValueError(
-                f"{'several boundaries have' if found else 'no boundary has'} an id that starts with {id!r}"
-            )
+        prefix = id.lower()
+        found = []
+        for name in self._store.threads(boundary=prefix)[:2]:  # two are enough to show that the id is ambiguous
+            for boundary in self._thread(name).boundaries():
+                if boundary.id.startswith(prefix):
+                    found.append(boundary)
+        if not found:
+            raise ValueError(f"no boundary has an id that starts with {id!r}")
+        if len(found) > 1:
+            raise ValueError(f"several boundaries have an id that starts with {id!r}")
         return found[0]
 
     def decisions(self, selection: Selection = _EVERYTHING) -> Iterator[dict[str, Any]]:
-        """The steps at which compaction was deferred, or a shadow would have compacted."""
+        """Yield the steps at which compaction was deferred, or a shadow would have compacted."""
         for thread in self._threads(selection):
             for step in thread.of(StepRow, selection):
                 if step.features is not None:
-                    yield {key: value for key, value in dump(step).items() if key not in ("kind", "frame", "messages")}
+                    decision = dump(step)
+                    del decision["kind"], decision["frame"], decision["messages"]
+                    yield decision
 
     def by_policy(self, selection: Selection = _EVERYTHING) -> list[dict[str, Any]]:
+        """Return totals for each policy. A thread's outcome counts for the policy of its latest real step."""
         return compare_arms(self._threads(selection), selection)
 
     def conversations(self, selection: Selection = _EVERYTHING) -> Iterator[Conversation]:
+        """Yield the whole conversations of each thread in which the selection takes something."""
         for thread in self._threads(selection):
-            yield from thread.conversations() if thread.selected(selection) else ()
+            if thread.selected(selection):
+                yield from thread.conversations()
 
     def export(self, path: str | PathLike[str], selection: Selection = _EVERYTHING) -> dict[str, int]:
         """Write JSON Lines that `import_from` restores. Returns how many threads and boundaries they hold."""
         if Path(path).resolve() == Path(self._store.name).resolve():
             raise ValueError(f"{path} is the log itself: export to another file")
-        return _totals(write_export(Path(path), (thread.selected(selection) for thread in self._threads(selection))))
+        rows_by_thread = (thread.selected(selection) for thread in self._threads(selection))
+        return _totals(write_export(Path(path), rows_by_thread))
 
     def import_from(
         self, source: str | PathLike[str] | Iterable[Conversation], messages_key: str = "messages"
@@ -164,14 +182,15 @@ class BoundaryLog:
         with self._store.transaction(writes=True) as connection:
             before = Counter(self._store.count(connection))
             self._store.write(connection, rows)
-            return _totals(Counter(self._store.count(connection)) - before)
+            after = Counter(self._store.count(connection))
+        return _totals(after - before)
 
     def forget(self, *threads: object) -> int:
         """Erase the threads. Returns how many the log had."""
         if any(isinstance(thread, list | tuple | set) for thread in threads):
             raise TypeError("pass each thread as an argument of its own: forget(*threads)")
         self.flush()
-        return self._store.erase(list(map(str, threads)))
+        return self._store.erase([str(thread) for thread in threads])
 
     def prune(self, older_than: timedelta) -> int:
         """Erase each thread in which nothing has been recorded for this long. Returns how many."""
@@ -180,32 +199,42 @@ class BoundaryLog:
         if older_than < timedelta(0):
             raise ValueError("that time is in the future, so every thread would be erased")
         self.flush()
-        return self._store.erase(self._store.threads(idle_since=datetime.now(UTC) - older_than))
+        idle = self._store.threads(idle_since=datetime.now(UTC) - older_than)
+        return self._store.erase(idle)
+
+    def _is_sampled(self, thread: str) -> bool:
+        return in_share(thread, self._sample, "sample")
 
     def _put(self, thread: str, encode: Callable[[Encoder], None]) -> None:
         self._writer.put(Job(thread, datetime.now(UTC), encode))
 
     def _threads(self, selection: Selection) -> Iterator[Thread]:
         self.flush()
-        return map(self._thread, sorted(set(selection.threads)) or self._store.threads())
+        names = sorted(set(selection.threads)) or self._store.threads()
+        return map(self._thread, names)
 
     def _thread(self, name: str) -> Thread:
         return Thread(name, self._store.read(name))
 
     def _rows_in(self, source: str | PathLike[str] | Iterable[Conversation], messages_key: str) -> Iterator[AnyRow]:
-        if isinstance(source, str | PathLike):
-            if is_database(os.fspath(source)):
-                source = read_checkpoints(source, messages_key)
-            elif is_export(Path(source)):
-                rows = read_export(Path(source))
-                yield from (redacted(row, self._redact) for row in rows) if self._redact else rows
-                return
-            else:
-                source = read_conversations(source)
-        for conversation in source:
-            encoder = Encoder(conversation.id, datetime.now(UTC), set(), self._redact)
+        """Tell which format a source has, and yield its rows."""
+        if not isinstance(source, str | PathLike):
+            yield from self._rows_of(source)
+        elif is_database(os.fspath(source)):
+            yield from self._rows_of(read_checkpoints(source, messages_key))
+        elif is_export(Path(source)):
+            for row in read_export(Path(source)):
+                yield redacted(row, self._redact) if self._redact else row
+        else:
+            yield from self._rows_of(read_conversations(source))
+
+    def _rows_of(self, conversations: Iterable[Conversation]) -> Iterator[AnyRow]:
+        for conversation in conversations:
+            encoder = Encoder(conversation.id, datetime.now(UTC), stored=set(), redact=self._redact)
             encoder.conversation(conversation)
-            yield from filter(line_of, encoder.rows)  # which refuses what no export could hold
+            for row in encoder.rows:
+                line_of(row)  # raises on a row that no export could hold
+                yield row
 
     def _after_fork(self) -> None:
         self._lock = threading.Lock()
@@ -220,7 +249,7 @@ def _totals(counts: Counter[str]) -> dict[str, int]:
 @atexit.register
 def _close_all() -> None:
     for open_log in list(_OPEN):
-        open_log.close(timeout=10)
+        open_log.close(timeout=_EXIT_SECONDS)
 
 
 def _reset_all() -> None:

@@ -1,10 +1,8 @@
 """Turn what the agent did into rows, with each message stored once."""
 
-import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
-from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -12,193 +10,188 @@ from langchain_core.messages import BaseMessage
 from pairctx.middleware import StepRecord
 from pairctx.middleware._content import text_of
 from pairctx.middleware._data import as_data
-from pairctx.middleware._entries import Entry, as_message, digest
+from pairctx.middleware._entries import as_message, digest
 from pairctx.middleware._recorder import BoundaryRecord, GraphState
 from pairctx.triggers import Decision, features
 from pairctx.triggers._signals import Activity
 
 from .._importers import Conversation
+from .chains import Chain, chain
 from .redaction import Redact, redacted
-from .rows import AnyRow, BoundaryRow, ConversationRow, LinkRow, MessageRow, OutcomeRow, StepRow, ValueRow, Verdict
-
-
-@dataclass(eq=False, slots=True)
-class Chain:
-    """A list that shares its beginning with earlier ones, so a waiting step costs only what it added."""
-
-    before: "Chain | None"
-    item: Any
-    id: str | None = None
-    """Its link's, once that has been worked out."""
-
-
-def chain(items: Iterable[Any], before: Chain | None = None) -> Chain | None:
-    for item in items:
-        before = Chain(before, copy.copy(item))
-    return before
-
-
-class Transcript:
-    """A thread's transcript from step to step, as chains that grow with it."""
-
-    def __init__(self) -> None:
-        self._links: list[Chain] = []
-        self._versions: Sequence[str] = []
-
-    def update(self, step: StepRecord) -> Chain | None:
-        # A system message that is refreshed at each step must not cost a new chain for all that follows it.
-        system = list(takewhile(lambda message: Entry.read(message).role == "system", step.transcript))
-        items, versions, links = step.transcript[len(system) :], step.versions[len(system) :], self._links
-        if versions[: len(links)] != self._versions:
-            changed = (at for at, (old, new) in enumerate(zip(self._versions, versions, strict=False)) if old != new)
-            del links[next(changed, len(versions)) :]
-        self._versions = versions
-        for item in items[len(links) :]:
-            links.append(Chain(links[-1] if links else None, copy.copy(item)))
-        if not links:
-            return chain(system)
-        return Chain(chain(system), links[-1]) if system else links[-1]
+from .rows import (
+    AnyRow,
+    BoundaryRow,
+    ConversationRow,
+    LinkRow,
+    MessageRow,
+    OutcomeRow,
+    RowT,
+    StepRow,
+    ValueRow,
+    Verdict,
+)
 
 
 @dataclass(frozen=True)
 class PendingStep:
-    """A step, safe from later changes to the agent's state."""
+    """A step that waits to be encoded, copied so that later changes to the agent's state cannot reach it."""
 
     step: StepRecord
     transcript: Chain | None
     end: Chain | None
+    """The transcript after the step, with the reply."""
     resumes_at: int
     replaced: bool
     views: list[tuple[Chain | None, Chain | None]]
+    """The views before and after each of the step's boundaries."""
     features: list[dict[str, int]]
-    """Of each boundary; or of the step, if it was deferred or a shadow said yes."""
+    """The features of each boundary. A step with no boundary has its own here, if they are worth keeping."""
     snapshot: str | None = None
 
     @classmethod
     def of(cls, step: StepRecord, transcript: Chain | None) -> "PendingStep":
-        start = transcript if step.replaced_by is None else chain(step.replaced_by)
-        views = [(chain(boundary.pre), chain(boundary.post)) for boundary in step.boundaries]
-        notable = [step.signals] if _is_deferred(step) or any(step.shadows.values()) else []
-        found = list(map(features, [boundary.signals for boundary in step.boundaries] or notable))
-        # The signals would keep the whole view alive while the step waits.
-        light = replace(
-            step, transcript=(), versions=(), replaced_by=None, signals=replace(step.signals, activity=Activity)
+        before_reply = transcript if step.replaced_by is None else chain(step.replaced_by)
+        return cls(
+            step=_without_transcript(step),
+            transcript=transcript,
+            end=chain(step.reply, before_reply),
+            resumes_at=len(step.replaced_by or step.transcript),
+            replaced=step.replaced_by is not None,
+            views=[(chain(boundary.pre), chain(boundary.post)) for boundary in step.boundaries],
+            features=_features_of(step),
         )
-        resumes_at, replaced = len(step.replaced_by or step.transcript), step.replaced_by is not None
-        return cls(light, transcript, chain(step.reply, start), resumes_at, replaced, views, found)
 
 
 class Encoder:
     """Makes one thread's rows. `stored` holds the ids of the content that the database has already."""
 
     def __init__(self, thread: str, time: datetime, stored: set[str], redact: Redact | None) -> None:
+        self.thread = thread
+        self.time = time
         self.rows: list[AnyRow] = []
-        self._stored, self._redact = stored, redact
-        self.thread, self.time = thread, time
+        self._stored = stored
+        self._redact = redact
 
     @property
     def _common(self) -> dict[str, Any]:
+        """The fields that every row has."""
         return {"thread": self.thread, "time": self.time}
 
     def step(self, pending: PendingStep) -> None:
         step = pending.step
-        frame = self._frame([text_of(message.content) for message in step.frame.system], step.frame.tools)
-        origin: dict[str, Any] = {
-            "task": step.site.task,
-            "policy": step.policy.name,
-            "policy_hash": step.policy.hash,
-            "simulated": step.site.node is None,
-            "step": step.signals.steps,
-        }
-        for boundary, (pre, post), found in zip(step.boundaries, pending.views, pending.features, strict=False):
-            content = {"frame": frame, "pre": self.link(pre), "post": self.link(post), "features": found}
-            self._boundary(boundary, pending, origin | content)
-        deferred = _is_deferred(step)
-        usage = getattr(next(iter(step.reply), None), "usage_metadata", None) or {}
-        self.add(
-            StepRow(
-                **self._common,
-                **origin,
-                id=digest(self.link(pending.transcript), step.policy.hash, step.site.node),
-                tokens=step.tokens,
-                input_tokens=usage.get("input_tokens"),
-                output_tokens=usage.get("output_tokens"),
-                decision=_verdict(step.decision),
-                deferred=deferred,
-                shadows={name: _verdict(decision) for name, decision in step.shadows.items()},
-                features=pending.features[0] if deferred or any(step.shadows.values()) else None,
-                boundary=step.in_force,
-                frame=frame,
-                messages=self.link(pending.end),
-            )
+        system = [text_of(message.content) for message in step.frame.system]
+        frame = self._frame(system, step.frame.tools)
+        for position in range(len(step.boundaries)):
+            self._boundary(pending, position, frame)
+
+        usage = _usage_of(step)
+        row = StepRow(
+            **self._common,
+            **_origin_of(step),
+            id=digest(self.link(pending.transcript), step.policy.hash, step.site.node),
+            tokens=step.tokens,
+            input_tokens=usage.get("input_tokens"),
+            output_tokens=usage.get("output_tokens"),
+            decision=_verdict(step.decision),
+            deferred=_is_deferred(step),
+            shadows={name: _verdict(decision) for name, decision in step.shadows.items()},
+            features=pending.features[0] if _keeps_features(step) else None,
+            boundary=step.in_force,
+            frame=frame,
+            messages=self.link(pending.end),
         )
+        self.add(row)
 
     def conversation(self, conversation: Conversation) -> None:
-        messages, frame = self.link(chain(conversation.messages)), self._frame([], conversation.tools)
-        fields: dict[str, Any] = {"task": conversation.task, "outcome": conversation.reward, "frame": frame}
-        self.add(ConversationRow(**self._common, **fields, id=digest(messages), messages=messages))
+        messages = self.link(chain(conversation.messages))
+        row = ConversationRow(
+            **self._common,
+            id=digest(messages),
+            task=conversation.task,
+            outcome=conversation.reward,
+            frame=self._frame([], conversation.tools),
+            messages=messages,
+        )
+        self.add(row)
 
     def outcome(self, outcome: float, details: dict[str, Any]) -> None:
         self.add(OutcomeRow(**self._common, id="outcome", outcome=outcome, details=details))
 
     def link(self, end: Chain | None) -> str | None:
+        """Add rows for the part of a chain that is not stored yet, and return the chain's id."""
         missing = []
-        while end and end.id not in self._stored:
-            missing.append(end)
-            end = end.before
+        link = end
+        while link and link.id not in self._stored:
+            missing.append(link)
+            link = link.before
         for link in reversed(missing):
-            before, spliced = link.before.id if link.before else None, isinstance(link.item, Chain)
-            item = self.link(link.item) or "" if spliced else self._item(link.item)
-            link.id, message_id = digest(before, item), link.item.id if isinstance(link.item, BaseMessage) else None
-            self._add_content(
-                LinkRow(**self._common, id=link.id, before=before, item=item, message_id=message_id, spliced=spliced)
-            )
-            end = link
+            self._add_link(link)
         return end.id if end else None
 
     def add(self, row: AnyRow) -> None:
-        self.rows.append(redacted(row, self._redact) if self._redact else row)
+        self.rows.append(self._redacted(row))
 
-    def _boundary(self, boundary: BoundaryRecord, pending: PendingStep, fields: dict[str, Any]) -> None:
-        site, graph = pending.step.site, pending.step.graph_state or GraphState(values={})
+    def _add_link(self, link: Chain) -> None:
+        before = link.before.id if link.before else None
+        spliced = isinstance(link.item, Chain)
+        item = self.link(link.item) if spliced else self._item(link.item)
+        assert item is not None  # only the empty chain has no id
+        link.id = digest(before, item)
+        message_id = link.item.id if isinstance(link.item, BaseMessage) else None
+        row = LinkRow(**self._common, id=link.id, before=before, item=item, message_id=message_id, spliced=spliced)
+        self._add_content(row)
+
+    def _boundary(self, pending: PendingStep, position: int, frame: str) -> None:
+        step = pending.step
+        boundary = step.boundaries[position]
+        pre, post = pending.views[position]
+        graph = step.graph_state or GraphState(values={})
+        fields = {
+            **self._common,
+            **_origin_of(step),
+            **_facts_of(boundary),
+            "checkpoint": step.site.checkpoint,
+            "namespace": step.site.namespace,
+            "node": step.site.node,
+            "messages_key": step.site.messages_key,
+            "model": step.frame.model or _last_model_in(boundary.pre),
+            "features": pending.features[position],
+            "frame": frame,
+            "pre": self.link(pre),
+            "post": self.link(post),
+            "state": {key: self._state_value(value) for key, value in graph.values.items()},
+            "state_maps": [key for key, value in graph.values.items() if isinstance(value, dict)],
+            "scheduled": graph.scheduled,
+            "converted": graph.converted,
+            "transcript": self.link(pending.transcript),
+            "resumes_at": pending.resumes_at,
+            "replaced": pending.replaced,
+            "snapshot": pending.snapshot,
+            "redacted": False,
+        }
+        self.add(BoundaryRow.model_validate(fields))
+
+    def _state_value(self, value: Any) -> str | None:
         # A list or an object in the state often grows with the thread, so it too shares its beginning.
-        maps = [key for key, value in graph.values.items() if isinstance(value, dict)]
-        values = {key: list(value.items()) if key in maps else value for key, value in graph.values.items()}
-        state = {k: self.link(chain(v)) if v and isinstance(v, list) else self._item(v) for k, v in values.items()}
-        names = (as_message(message).response_metadata.get("model_name") for message in reversed(boundary.pre))
-        row = dict(
-            self._common | fields,
-            **{name: getattr(site, name) for name in ("checkpoint", "namespace", "node", "messages_key")},
-            **{name: getattr(boundary, name) for name in _COPIED},
-            **_verdict(boundary.decision).model_dump(exclude={"compact"}),
-            scheduled=graph.scheduled,
-            converted=graph.converted,
-            model=pending.step.frame.model or next(filter(None, names), None),
-            usage=asdict(boundary.usage),
-            redacted=False,
-            transcript=self.link(pending.transcript),
-            state=state,
-            state_maps=maps,
-            resumes_at=pending.resumes_at,
-            replaced=pending.replaced,
-            snapshot=pending.snapshot,
-        )
-        self.add(BoundaryRow.model_validate(row))
+        if isinstance(value, dict):
+            value = list(value.items())
+        if value and isinstance(value, list):
+            return self.link(chain(value))
+        return self._item(value)
 
     def _frame(self, system: Sequence[str], tools: Sequence[Any]) -> str:
         return self._item([system, tools])
 
     def _item(self, item: Any) -> str:
-        row: AnyRow
+        """Add a row for a message or any other value, and return its id."""
+        row: MessageRow | ValueRow
         if isinstance(item, BaseMessage):
-            fields = {name: value for name, value in item if name == "content" or value not in (None, [], {})}
-            fields.pop("id", None)
-            row = MessageRow(**self._common, id="", data=as_data(fields))
+            row = MessageRow(**self._common, id="", data=as_data(_fields_of(item)))
         else:
             row = ValueRow(**self._common, id="", data=as_data(item))
-        row = redacted(row, self._redact) if self._redact else row
         # The id is taken after redaction, or it could confirm a guess at what was removed.
-        row = row.model_copy(update={"id": digest(row.kind, getattr(row, "data", None))})
+        row = self._redacted(row)
+        row = row.model_copy(update={"id": digest(row.kind, row.data)})
         self._add_content(row)
         return row.id
 
@@ -207,17 +200,92 @@ class Encoder:
             self._stored.add(row.id)
             self.rows.append(row)
 
+    def _redacted(self, row: RowT) -> RowT:
+        return redacted(row, self._redact) if self._redact else row
 
-_COPIED = (
-    *("id", "previous", "index", "outlines", "tokens_before", "tokens_after"),
-    *("prompt_hash", "compressor_model", "fallback", "seconds"),
-)
+
+def _without_transcript(step: StepRecord) -> StepRecord:
+    # The signals' activity would keep the whole view alive while the step waits.
+    signals = replace(step.signals, activity=Activity)
+    return replace(step, transcript=(), versions=(), replaced_by=None, signals=signals)
+
+
+def _features_of(step: StepRecord) -> list[dict[str, int]]:
+    if step.boundaries:
+        return [features(boundary.signals) for boundary in step.boundaries]
+    if _keeps_features(step):
+        return [features(step.signals)]
+    return []
+
+
+def _keeps_features(step: StepRecord) -> bool:
+    return _is_deferred(step) or any(step.shadows.values())
 
 
 def _is_deferred(step: StepRecord) -> bool:
-    over = step.decision.compact or step.signals.tokens > (step.decision.budget or step.signals.tokens)
-    return over and not step.boundaries and step.tokens == step.signals.tokens
+    """Tell whether a compaction was due, and yet the view was left as it was."""
+    if step.boundaries or step.tokens != step.signals.tokens:
+        return False
+    if step.decision.compact:
+        return True
+    if not step.decision.budget:
+        return False
+    return step.signals.tokens > step.decision.budget
+
+
+def _origin_of(step: StepRecord) -> dict[str, Any]:
+    """Return the fields that a step's row shares with the rows of its boundaries."""
+    return {
+        "task": step.site.task,
+        "policy": step.policy.name,
+        "policy_hash": step.policy.hash,
+        "simulated": step.site.node is None,
+        "step": step.signals.steps,
+    }
+
+
+def _facts_of(boundary: BoundaryRecord) -> dict[str, Any]:
+    return {
+        "id": boundary.id,
+        "previous": boundary.previous,
+        "index": boundary.index,
+        "outlines": boundary.outlines,
+        "tokens_before": boundary.tokens_before,
+        "tokens_after": boundary.tokens_after,
+        "prompt_hash": boundary.prompt_hash,
+        "compressor_model": boundary.compressor_model,
+        "fallback": boundary.fallback,
+        "seconds": boundary.seconds,
+        "usage": asdict(boundary.usage),
+        **_verdict(boundary.decision).model_dump(exclude={"compact"}),
+    }
+
+
+def _usage_of(step: StepRecord) -> dict[str, Any]:
+    if not step.reply:
+        return {}
+    return getattr(step.reply[0], "usage_metadata", None) or {}
+
+
+def _last_model_in(view: Sequence[Any]) -> Any:
+    """Return the model's name as the latest reply that names one gives it, or None."""
+    for message in reversed(view):
+        if name := as_message(message).response_metadata.get("model_name"):
+            return name
+    return None
+
+
+def _fields_of(message: BaseMessage) -> dict[str, Any]:
+    """Return the message's content and its other fields that hold something. Its id is stored in its link."""
+    fields = {}
+    for name, value in message:
+        if name == "id":
+            continue
+        if name == "content" or value not in (None, [], {}):
+            fields[name] = value
+    return fields
 
 
 def _verdict(decision: Decision) -> Verdict:
-    return Verdict(**{name: getattr(decision, name) for name in Verdict.model_fields})
+    fields = {name: getattr(decision, name) for name in Verdict.model_fields}
+    return Verdict(**fields)

@@ -7,17 +7,19 @@ from typing import Any
 
 from pairctx.middleware._compactor import compile_patterns
 
-from .rows import AnyRow, BoundaryRow, MessageRow, OutcomeRow, ValueRow, WorkRow
+from .rows import BoundaryRow, MessageRow, OutcomeRow, Row, RowT, ValueRow, WorkRow
 
 Redact = Callable[[str], str]
 
 # The words that give a message its structure. They are no one's data, and without them it could not be read.
 _STRUCTURE = {
-    *("type", "role", "content", "text", "name", "id", "args", "status", "error", "success", "artifact"),
-    *("additional_kwargs", "response_metadata", "tool_calls", "invalid_tool_calls", "tool_call", "tool_call_id"),
-    *("invalid_tool_call", "function", "arguments", "tool_use", "tool_result", "tool_use_id", "input"),
-    *("human", "ai", "system", "tool", "chat", "user", "assistant", "developer", "AIMessageChunk"),
-}
+    "type", "role", "content", "text", "name", "id", "args", "status", "error", "success", "artifact",
+    "additional_kwargs", "response_metadata", "tool_calls", "invalid_tool_calls", "tool_call", "tool_call_id",
+    "invalid_tool_call", "function", "arguments", "tool_use", "tool_result", "tool_use_id", "input",
+    "human", "ai", "system", "tool", "chat", "user", "assistant", "developer", "AIMessageChunk",
+}  # fmt: skip
+_TEXTS_IN_RESULT = ("text", "summaries", "ending")
+_PLACEHOLDER_DIGITS = 12
 
 
 class Placeholders:
@@ -27,45 +29,78 @@ class Placeholders:
     """
 
     def __init__(self, *patterns: str | re.Pattern[str], key: str = "") -> None:
-        self._patterns, self._key = compile_patterns("Placeholders", patterns), key.encode()
+        self._patterns = compile_patterns("Placeholders", patterns)
+        self._key = key.encode()
 
     def __call__(self, text: str) -> str:
-        found = (match.span() for pattern in self._patterns for match in pattern.finditer(text))
-        parts, done = [], 0
-        # All patterns see the original text, so that none matches inside another's placeholder.
-        for start, end in sorted(found, key=lambda span: (span[0], -span[1])):
-            if end > max(done, start):
-                value = text[max(done, start) : end].encode(errors="replace")
-                parts += [text[done:start], f"redacted_{hmac.digest(self._key, value, 'sha256').hex()[:12]}"]
+        parts = []
+        done = 0
+        for start, end in self._spans(text):
+            start = max(start, done)  # an earlier match may overlap this one
+            if start < end:
+                parts.append(text[done:start])
+                parts.append(self._placeholder(text[start:end]))
                 done = end
-        return "".join([*parts, text[done:]])
+        parts.append(text[done:])
+        return "".join(parts)
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        """Find every match, from left to right. Of those that start together, the longest comes first."""
+        # All patterns see the original text, so that none matches inside another's placeholder.
+        spans: list[tuple[int, int]] = []
+        for pattern in self._patterns:
+            for match in pattern.finditer(text):
+                spans.append(match.span())
+        return sorted(spans, key=lambda span: (span[0], -span[1]))
+
+    def _placeholder(self, value: str) -> str:
+        digest = hmac.digest(self._key, value.encode(errors="replace"), "sha256")
+        return f"redacted_{digest.hex()[:_PLACEHOLDER_DIGITS]}"
 
 
-def redacted(row: AnyRow, redact: Redact) -> AnyRow:
-    changes: dict[str, Any] = {}
+def redacted(row: RowT, redact: Redact) -> RowT:
+    """Return a copy of the row in which all that may quote a user has been through `redact`, or is left out."""
+    return row.model_copy(update=_changes_to(row, redact))
+
+
+def _changes_to(row: Row, redact: Redact) -> dict[str, Any]:
     if isinstance(row, MessageRow):
-        usage = {key: value for key, value in row.data.items() if key == "usage_metadata"}
-        changes["data"] = _scrub({key: value for key, value in row.data.items() if key not in usage}, redact) | usage
-    elif isinstance(row, ValueRow):
-        changes["data"] = _scrub(row.data, redact)
-    elif isinstance(row, BoundaryRow):
-        changes = {"redacted": True, "outlines": {}, "snapshot": None}
-    elif isinstance(row, OutcomeRow):
-        changes["details"] = _scrub(row.details, redact)
-    elif isinstance(row, WorkRow):
-        texts = {key: _scrub(row.result[key], redact) for key in ("text", "summaries", "ending") if key in row.result}
-        changes = {"result": row.result | texts, "detail": _scrub(row.detail, redact)}
-    return row.model_copy(update=changes)
+        return {"data": _scrub_message(row.data, redact)}
+    if isinstance(row, ValueRow):
+        return {"data": _scrub(row.data, redact)}
+    if isinstance(row, BoundaryRow):
+        return {"redacted": True, "outlines": {}, "snapshot": None}
+    if isinstance(row, OutcomeRow):
+        return {"details": _scrub(row.details, redact)}
+    if isinstance(row, WorkRow):
+        result = dict(row.result)
+        for key in _TEXTS_IN_RESULT:
+            if key in result:
+                result[key] = _scrub(result[key], redact)
+        return {"result": result, "detail": _scrub(row.detail, redact)}
+    return {}
+
+
+def _scrub_message(data: dict[str, Any], redact: Redact) -> dict[str, Any]:
+    """Scrub all of a message but its token counts."""
+    without_usage = {key: value for key, value in data.items() if key != "usage_metadata"}
+    scrubbed: dict[str, Any] = _scrub(without_usage, redact)
+    if "usage_metadata" in data:
+        scrubbed["usage_metadata"] = data["usage_metadata"]
+    return scrubbed
 
 
 def _scrub(value: Any, redact: Redact) -> Any:
-    """Keys and numbers are text like the rest."""
+    """Redact JSON data throughout. Keys and numbers are treated as text, like the rest."""
     if isinstance(value, list):
         return [_scrub(item, redact) for item in value]
     if isinstance(value, dict):
         return {_scrub(key, redact): _scrub(item, redact) for key, item in value.items()}
     if type(value) not in (str, int, float) or value in _STRUCTURE:
         return value
-    if not isinstance(text := redact(str(value)), str):
+
+    original = str(value)
+    text = redact(original)
+    if not isinstance(text, str):
         raise TypeError("the redaction hook must return text")
-    return value if text == str(value) else text
+    return value if text == original else text  # a number that was left alone stays a number

@@ -1,8 +1,12 @@
-"""The log's format. A database holds these rows, and an export holds one on each line."""
+"""The log's format. A database holds these rows, and an export holds one on each line.
+
+Content rows (messages, values and links) are named by a digest, so each is stored once in a thread. The other rows
+say what happened, and refer to content by its id: a field such as `transcript`, `messages` or `frame` holds such an id.
+"""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -19,7 +23,7 @@ class Row(Strict):
     time: Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
 
     def _references(self) -> Iterator[str | None]:
-        """The ids of the content rows, in the same thread, that this row needs."""
+        """Yield the ids of the content rows, in the same thread, that this row needs."""
         yield from ()
 
 
@@ -44,15 +48,17 @@ class LinkRow(Row):
     before: str | None
     item: str
     message_id: str | None = None
-    """Kept here, and out of every digest, since a history that is sent again gets new ids."""
+    """The message's id is kept here, and out of every digest, since a history that is sent again gets new ids."""
     spliced: bool = False
-    """The item is a list, whose own items follow."""
+    """Whether the item is itself a list, which adds all of its items."""
 
     def _references(self) -> Iterator[str | None]:
         yield from (self.before, self.item)
 
 
 class Verdict(Strict):
+    """The part of a trigger's `Decision` that the log keeps."""
+
     compact: bool
     reason: str
     budget: int | None = None
@@ -77,10 +83,11 @@ class StepRow(Row):
     """The view was over budget, or the trigger said yes, and no boundary was made."""
     shadows: dict[str, Verdict]
     features: dict[str, Any] | None
-    """Kept where the step was deferred, or a shadow said yes."""
+    """These are kept only where the step was deferred, or a shadow said yes."""
     boundary: str | None
-    """The one in force."""
+    """The id of the boundary that was in force."""
     frame: str
+    """The system prompt and the tools."""
     messages: str | None
     """The transcript after the step."""
 
@@ -89,6 +96,8 @@ class StepRow(Row):
 
 
 class BoundaryFacts(Row):
+    """Where and why a boundary was made, and what it cost."""
+
     previous: str | None
     index: int
     step: int
@@ -129,7 +138,7 @@ class Resumption(BoundaryFacts):
     outlines: dict[str, dict[str, Any]]
     """Where the view was cut, for "pre" and "post". Empty if redacted."""
     snapshot: str | None = None
-    """Of a suite's environment, in base64."""
+    """The state of a suite's environment, in base64."""
 
 
 class BoundaryRow(Resumption):
@@ -183,6 +192,7 @@ class WorkRow(Row):
 
 Content = MessageRow | ValueRow | LinkRow
 AnyRow = Content | StepRow | BoundaryRow | ConversationRow | OutcomeRow | WorkRow
+RowT = TypeVar("RowT", bound=Row)
 ROWS: TypeAdapter[AnyRow] = TypeAdapter(Annotated[AnyRow, Field(discriminator="kind")])
 
 
@@ -191,5 +201,5 @@ def dump(row: AnyRow) -> dict[str, Any]:
 
 
 def timestamp(time: datetime) -> str:
-    """Of one width, so that times sort as text."""
+    """Write a time in UTC and at a fixed width, so that times sort as text."""
     return time.astimezone(UTC).isoformat(timespec="microseconds")

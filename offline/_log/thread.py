@@ -1,10 +1,8 @@
 """One thread's rows, read back as boundaries and conversations."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage, messages_from_dict
 
@@ -24,14 +22,15 @@ from .rows import (
     MessageRow,
     OutcomeRow,
     Resumption,
-    Row,
+    RowT,
     StepRow,
     WorkRow,
     timestamp,
 )
+from .selection import Selection
 
 HORIZON = 5
-R = TypeVar("R", bound=Row)
+"""How many tool calls after a boundary are examined for its effect."""
 
 
 class Boundary(Resumption):
@@ -50,7 +49,10 @@ class Boundary(Resumption):
     @property
     def summary(self) -> str:
         """All that the view shows for the folded turns: the compressor's text and the literals."""
-        return block_of(self.post) if self.redacted or "block" in self.outlines["post"] else ""
+        # A redacted boundary has no outlines to say whether there is a block.
+        if self.redacted or "block" in self.outlines["post"]:
+            return block_of(self.post)
+        return ""
 
     @property
     def replayable_live(self) -> bool:
@@ -69,147 +71,191 @@ class Boundary(Resumption):
         return counts
 
     def facts(self) -> dict[str, Any]:
-        """All but the messages and the state, as JSON data."""
-        derived = {
-            "summary": self.summary,
-            "outcome": self.outcome,
-            "replayable_live": self.replayable_live,
-            **self._aftermath,
-        }
-        return (
-            {name: getattr(self, name) for name in BoundaryFacts.model_fields}
-            | {"time": timestamp(self.time)}
-            | derived
-        )
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which part of a log to take. A time with no zone is local."""
-
-    threads: Sequence[str] = ()
-    policy: str | None = None
-    """A name, or a hash."""
-    since: datetime | None = None
-    until: datetime | None = None
-
-    def __post_init__(self) -> None:
-        if isinstance(self.threads, str):
-            object.__setattr__(self, "threads", [self.threads])
-        if not all(isinstance(time, datetime | None) for time in (self.since, self.until)):
-            raise TypeError("since and until must be datetimes, such as datetime.now() - timedelta(days=7)")
-
-    def _takes(self, row: Row) -> bool:
-        named = self.policy in (None, getattr(row, "policy", None), getattr(row, "policy_hash", None))
-        after = not self.since or row.time >= self.since.astimezone()
-        return named and after and (not self.until or row.time < self.until.astimezone())
+        """Return everything but the messages and the state, as JSON data."""
+        facts = {name: getattr(self, name) for name in BoundaryFacts.model_fields}
+        facts["time"] = timestamp(self.time)
+        facts["summary"] = self.summary
+        facts["outcome"] = self.outcome
+        facts["replayable_live"] = self.replayable_live
+        return facts | self._aftermath
 
 
 class Thread:
-    def __init__(self, name: str, rows: list[AnyRow]) -> None:
-        self.name, self.rows = name, rows
-        self._content = {row.id: row for row in rows if isinstance(row, Content)}
-        self._messages: dict[str, BaseMessage] = {}
+    """Holds all the rows of one thread, oldest first, and follows the references between them."""
 
-    def of(self, kind: type[R], selection: Selection | None = None) -> list[R]:
-        return [row for row in self.rows if isinstance(row, kind) and (not selection or selection._takes(row))]
+    def __init__(self, name: str, rows: list[AnyRow]) -> None:
+        self.name = name
+        self.rows = rows
+        self._content = {row.id: row for row in rows if isinstance(row, Content)}
+        self._messages: dict[str, BaseMessage] = {}  # by the id of their link
+
+    def of(self, kind: type[RowT], selection: Selection | None = None) -> list[RowT]:
+        """Return the rows of one kind."""
+        rows: list[RowT] = [row for row in self.rows if isinstance(row, kind)]
+        if selection is None:
+            return rows
+        return [row for row in rows if selection._takes(row)]
+
+    def last_real_step(self) -> StepRow | None:
+        """Return the latest step that was not simulated."""
+        for step in reversed(self.of(StepRow)):
+            if not step.simulated:
+                return step
+        return None
 
     @cached_property
     def outcome(self) -> float | None:
-        outcomes = [row.outcome for row in self.of(OutcomeRow)] + [row.outcome for row in self.of(ConversationRow)]
-        return next(iter(outcomes), None)
+        """How the thread ended. A recorded outcome wins over one that came with an imported conversation."""
+        if recorded := self.of(OutcomeRow):
+            return recorded[0].outcome
+        if imported := self.of(ConversationRow):
+            return imported[0].outcome
+        return None
 
     def boundaries(self, selection: Selection | None = None) -> Iterator[Boundary]:
-        for row in sorted(self.of(BoundaryRow, selection), key=lambda row: (row.time, row.index)):
-            ending = self._endings.get(row.id)
-            yield Boundary.model_construct(
-                **{name: getattr(row, name) for name in Resumption.model_fields},
-                **{name: self.load(getattr(row, name)) for name in ("transcript", "pre", "post")},
-                **self._frame(row.frame),
-                afterwards=self.load(_messages_of(ending))[row.resumes_at :] if ending else [],
-                state={k: dict(self.load(v)) if k in row.state_maps else self.load(v) for k, v in row.state.items()},
-                outcome=self.outcome,
-            )
+        rows = self.of(BoundaryRow, selection)
+        for row in sorted(rows, key=lambda row: (row.time, row.index)):
+            yield self._boundary(row)
 
     def conversations(self) -> Iterator[Conversation]:
-        """What was imported, and the latest that was recorded, without any that another one continues."""
-        sources: list[ConversationRow | StepRow] = [*self.of(ConversationRow)]
-        sources += [step for step in self.of(StepRow) if not step.simulated][-1:]
+        """Yield the imported conversations and the latest recorded one, leaving out any that another continues."""
+        sources: list[ConversationRow | StepRow] = list(self.of(ConversationRow))
+        if last_step := self.last_real_step():
+            sources.append(last_step)
         by_end = {source.messages: source for source in sources}
-        continued = {link.before for end in by_end for link in self._links(end)}
-        for source in (source for end, source in by_end.items() if end and end not in continued):
-            frame = self._frame(source.frame)
-            boundaries = (
-                {boundary.id: boundary for boundary in self.boundaries()} if isinstance(source, StepRow) else {}
-            )
-            history = unreplaced(self.load(source.messages), getattr(source, "boundary", None), boundaries)
-            messages = [*map(SystemMessage, frame["system"]), *history]
-            yield Conversation(self.name, messages, frame["tools"], source.task, self.outcome)
+
+        continued: set[str | None] = set()
+        for end in by_end:
+            continued.update(link.before for link in self._links(end))
+
+        for end, source in by_end.items():
+            if end and end not in continued:
+                yield self._conversation(source)
 
     def selected(self, selection: Selection) -> list[AnyRow]:
-        """The selected rows with all that they need, each after what it refers to."""
-        if selection == Selection(selection.threads):
+        """Return the selected rows with all that they need. Each row comes after those that it refers to."""
+        takes_whole_threads = selection == Selection(selection.threads)
+        if takes_whole_threads:
             return list(self._with_content(self.rows))
-        chosen: list[AnyRow] = [
-            row for row in self.rows if not isinstance(row, Content | OutcomeRow) and selection._takes(row)
-        ]
+
+        events = [row for row in self.rows if not isinstance(row, Content | OutcomeRow)]
+        chosen: list[AnyRow] = [row for row in events if selection._takes(row)]
+        if not chosen:
+            return []
+
+        # A boundary brings along the steps that followed it and the work that was done on it.
         boundaries = {row.id for row in chosen if isinstance(row, BoundaryRow)}
-        chosen += (step for step in self.of(StepRow) if step.boundary in boundaries and not selection._takes(step))
-        chosen += (
-            work for work in self.of(WorkRow) if work.about.get("boundary") in boundaries and not selection._takes(work)
-        )
-        return list(self._with_content([*chosen, *self.of(OutcomeRow)])) if chosen else []
+        for step in self.of(StepRow):
+            if step.boundary in boundaries and not selection._takes(step):
+                chosen.append(step)
+        for work in self.of(WorkRow):
+            if work.about.get("boundary") in boundaries and not selection._takes(work):
+                chosen.append(work)
+        chosen.extend(self.of(OutcomeRow))
+        return list(self._with_content(chosen))
 
     def load(self, content_id: str | None) -> Any:
+        """Return the value or the list that is stored under an id. An id that is not there gives an empty list."""
         row = self._content.get(content_id or "")
-        if row is None or isinstance(row, LinkRow):
-            return [item for link in reversed(list(self._links(content_id))) for item in self._items(link)]
-        return row.data
+        if row is not None and not isinstance(row, LinkRow):
+            return row.data
+        last_first = list(self._links(content_id))
+        items = []
+        for link in reversed(last_first):
+            items.extend(self._items(link))
+        return items
 
-    def _items(self, link: LinkRow) -> list[Any]:
-        row = self._content.get(link.item)
-        if not isinstance(row, MessageRow):
-            return list(self.load(link.item)) if link.spliced else [self.load(link.item)]
-        if link.id not in self._messages:
-            self._messages[link.id] = message_from({**row.data, "id": link.message_id})
-        return [self._messages[link.id]]
+    def _boundary(self, row: BoundaryRow) -> Boundary:
+        fields = {name: getattr(row, name) for name in Resumption.model_fields}
+        system, tools = self.load(row.frame)
+        return Boundary.model_construct(
+            **fields,
+            transcript=self.load(row.transcript),
+            pre=self.load(row.pre),
+            post=self.load(row.post),
+            system=system,
+            tools=tools,
+            afterwards=self._afterwards(row),
+            state=self._state(row),
+            outcome=self.outcome,
+        )
 
-    def _frame(self, content_id: str) -> dict[str, Any]:
-        system, tools = self.load(content_id)
-        return {"system": system, "tools": tools}
+    def _afterwards(self, row: BoundaryRow) -> list[Any]:
+        transcript: list[Any] = self.load(self._endings.get(row.id))
+        return transcript[row.resumes_at :]
 
     @cached_property
-    def _endings(self) -> dict[str | None, StepRow | BoundaryRow]:
-        """For each boundary, the row that saw the most of what followed it: the latest."""
-        rows = [row for row in self.rows if isinstance(row, StepRow | BoundaryRow)]
-        return {row.boundary if isinstance(row, StepRow) else row.previous: row for row in rows}
+    def _endings(self) -> dict[str | None, str | None]:
+        """Maps each boundary to the latest transcript under it, which holds the most of what followed it."""
+        endings: dict[str | None, str | None] = {}
+        for row in self.rows:
+            if isinstance(row, StepRow):
+                endings[row.boundary] = row.messages
+            elif isinstance(row, BoundaryRow):
+                endings[row.previous] = row.transcript
+        return endings
+
+    def _state(self, row: BoundaryRow) -> dict[str, Any]:
+        state = {}
+        for key, content_id in row.state.items():
+            value = self.load(content_id)
+            state[key] = dict(value) if key in row.state_maps else value
+        return state
+
+    def _conversation(self, source: ConversationRow | StepRow) -> Conversation:
+        system, tools = self.load(source.frame)
+        transcript = self.load(source.messages)
+        if isinstance(source, StepRow):
+            boundaries = {boundary.id: boundary for boundary in self.boundaries()}
+            history = unreplaced(transcript, source.boundary, boundaries)
+        else:
+            history = [as_message(message) for message in transcript]
+        messages = [*map(SystemMessage, system), *history]
+        return Conversation(self.name, messages, tools, task=source.task, reward=self.outcome)
+
+    def _items(self, link: LinkRow) -> list[Any]:
+        """Return what one link adds to its list."""
+        row = self._content.get(link.item)
+        if isinstance(row, MessageRow):
+            if link.id not in self._messages:
+                self._messages[link.id] = message_from({**row.data, "id": link.message_id})
+            return [self._messages[link.id]]
+        if link.spliced:
+            return list(self.load(link.item))
+        return [self.load(link.item)]
 
     def _links(self, end: str | None) -> Iterator[LinkRow]:
-        while isinstance(link := self._content.get(end or ""), LinkRow):
+        """Yield the links of a list, from its last to its first."""
+        link = self._content.get(end or "")
+        while isinstance(link, LinkRow):
             yield link
-            end = link.before
+            link = self._content.get(link.before or "")
 
     def _with_content(self, rows: Iterable[AnyRow]) -> Iterator[AnyRow]:
-        sent: set[str | None] = {None}
+        """Yield each row after the content that it needs. Content that no row needs is left out."""
+        visited: set[str | None] = {None}
         for row in rows:
-            stack: list[AnyRow] = [] if isinstance(row, Content) else [row]
-            while stack:  # a chain is far deeper than Python lets a recursion go
-                needed = next((ref for ref in stack[-1]._references() if ref not in sent), None)
-                sent.add(needed)
+            if isinstance(row, Content):
+                continue
+            stack: list[AnyRow] = [row]  # a chain is far deeper than Python lets a recursion go
+            while stack:
+                needed = _first_unvisited(stack[-1], visited)
                 if needed is None:
                     yield stack.pop()
-                elif needed in self._content:
+                    continue
+                visited.add(needed)
+                if needed in self._content:
                     stack.append(self._content[needed])
 
 
 def unreplaced(transcript: list[Any], latest: str | None, boundaries: dict[str, Boundary]) -> list[BaseMessage]:
-    """The transcript with all that was removed from it, by the boundary `latest` or an earlier one, put back."""
-    remaining = dict(boundaries)
+    """Put back all that the boundary `latest`, and those before it, removed from the transcript."""
+    remaining = dict(boundaries)  # each is used once, so that a cycle of references ends
     while boundary := remaining.pop(latest or "", None):
         if boundary.replaced:
             transcript = [*boundary.transcript, *transcript[boundary.resumes_at :]]
         latest = boundary.previous
-    return list(map(as_message, transcript))
+    return [as_message(message) for message in transcript]
 
 
 def block_of(view: Iterable[Any]) -> str:
@@ -221,5 +267,8 @@ def message_from(data: dict[str, Any]) -> BaseMessage:
     return messages_from_dict([{"type": data["type"], "data": data}])[0]
 
 
-def _messages_of(row: StepRow | BoundaryRow) -> str | None:
-    return row.messages if isinstance(row, StepRow) else row.transcript
+def _first_unvisited(row: AnyRow, visited: set[str | None]) -> str | None:
+    for reference in row._references():
+        if reference not in visited:
+            return reference
+    return None

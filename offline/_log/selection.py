@@ -1,0 +1,35 @@
+"""Choose part of a log, by thread, policy and time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from .rows import Row
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Says which part of a log to take. A time with no zone is read as local time."""
+
+    threads: Sequence[str] = ()
+    policy: str | None = None
+    """The policy's name or its hash."""
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.threads, str):
+            object.__setattr__(self, "threads", [self.threads])
+        if not all(isinstance(time, datetime | None) for time in (self.since, self.until)):
+            raise TypeError("since and until must be datetimes, such as datetime.now() - timedelta(days=7)")
+
+    def _takes(self, row: Row) -> bool:
+        """Tell whether the row has the right time and policy. Threads are chosen before their rows are read."""
+        if self.since and row.time < self.since.astimezone():
+            return False
+        if self.policy is not None and not self._names_policy_of(row):
+            return False
+        return not self.until or row.time < self.until.astimezone()
+
+    def _names_policy_of(self, row: Row) -> bool:
+        return self.policy in (getattr(row, "policy", None), getattr(row, "policy_hash", None))
