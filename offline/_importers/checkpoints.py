@@ -2,12 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
+import sqlalchemy as sa
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -20,78 +21,101 @@ from .._databases import database_url
 from .._errors import FileFormatError, LogError
 from .conversations import Conversation
 
-_THREADS = "SELECT DISTINCT thread_id FROM checkpoints WHERE checkpoint_ns = '' ORDER BY thread_id"
+_SELECT_THREADS = "SELECT DISTINCT thread_id FROM checkpoints WHERE checkpoint_ns = '' ORDER BY thread_id"
+_SQLITE_HEADER = b"SQLite format 3\0"
 
 
 def is_database(source: str) -> bool:
     if "://" in source:
         return True
     with Path(source).open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
 def read_checkpoints(source: str | PathLike[str], messages_key: str = "messages") -> Iterator[Conversation]:
-    """Each thread's latest transcript."""
-    keys, found = set[str](), False
-    with _opened(source) as (saver, threads):
+    """Yield the latest transcript of each thread."""
+    state_keys: set[str] = set()
+    with _open(source) as (saver, threads):
         for thread in threads:
             config = RunnableConfig(configurable={"thread_id": thread})
             checkpoint = saver.get(config)
-            keys |= checkpoint["channel_versions"].keys()
-            if messages_key in checkpoint["channel_versions"]:
-                messages = checkpoint["channel_values"].get(messages_key)
-                messages = messages if isinstance(messages, list) else _from_deltas(saver, config, messages_key)
-                try:
-                    conversation = Conversation(thread, list(map(as_message, messages)))
-                except (ValueError, NotImplementedError):
-                    raise FileFormatError(f"thread {thread!r}: {messages_key!r} does not hold messages") from None
-                found = True
-                yield conversation
-    if not found:
-        names = ", ".join(repr(key) for key in sorted(keys) if ":" not in key and not key.startswith("__"))
-        raise FileFormatError(f"no thread has messages under {messages_key!r}; the state's keys are: {names or 'none'}")
+            state_keys.update(checkpoint["channel_versions"])
+            if messages_key not in checkpoint["channel_versions"]:
+                continue
+
+            stored = checkpoint["channel_values"].get(messages_key)
+            if not isinstance(stored, list):
+                stored = _from_deltas(saver, config, messages_key)
+            try:
+                messages = [as_message(message) for message in stored]
+            except (ValueError, NotImplementedError):
+                raise FileFormatError(f"thread {thread!r}: {messages_key!r} does not hold messages") from None
+            yield Conversation(thread, messages)
+
+    if messages_key not in state_keys:
+        names = [repr(key) for key in sorted(state_keys) if not _is_internal(key)]
+        listed = ", ".join(names) or "none"
+        raise FileFormatError(f"no thread has messages under {messages_key!r}; the state's keys are: {listed}")
+
+
+def _is_internal(key: str) -> bool:
+    """Tell whether a channel is one of LangGraph's own, and no part of the user's state."""
+    return ":" in key or key.startswith("__")
+
+
+def _open(source: str | PathLike[str]) -> AbstractContextManager[tuple[Any, list[str]]]:
+    """Open a checkpointer, giving its saver and the ids of its threads."""
+    url = database_url(source)
+    serializer = JsonPlusSerializer(allowed_msgpack_modules=None)  # imports no class that the data names
+    if url.get_backend_name() == "sqlite":
+        return _open_sqlite(Path(str(url.database)), serializer)
+    return _open_postgres(url, serializer)
 
 
 @contextmanager
-def _opened(source: str | PathLike[str]) -> Iterator[tuple[Any, list[str]]]:
-    url = database_url(source)
-    serde = JsonPlusSerializer(allowed_msgpack_modules=None)  # imports no class that the data names
-    if url.get_backend_name() == "sqlite":
-        from langgraph.checkpoint.sqlite import SqliteSaver
+def _open_sqlite(path: Path, serializer: JsonPlusSerializer) -> Iterator[tuple[Any, list[str]]]:
+    from langgraph.checkpoint.sqlite import SqliteSaver
 
-        try:
-            with closing(sqlite3.connect(f"{Path(str(url.database)).as_uri()}?mode=ro", uri=True)) as file:
-                threads = [row[0] for row in file.execute(_THREADS)]
-                yield SqliteSaver(file, serde=serde), threads
-        except sqlite3.Error as error:
-            raise FileFormatError(
-                f"{url.database} cannot be read as a LangGraph checkpointer ({error}); export a log first"
-            ) from None
-        return
+    read_only = f"{path.as_uri()}?mode=ro"
+    try:
+        with closing(sqlite3.connect(read_only, uri=True)) as connection:
+            threads = [row[0] for row in connection.execute(_SELECT_THREADS)]
+            yield SqliteSaver(connection, serde=serializer), threads
+    except sqlite3.Error as error:
+        raise FileFormatError(
+            f"{path} cannot be read as a LangGraph checkpointer ({error}); export a log first"
+        ) from None
+
+
+@contextmanager
+def _open_postgres(url: sa.URL, serializer: JsonPlusSerializer) -> Iterator[tuple[Any, list[str]]]:
     try:
         import psycopg
         from langgraph.checkpoint.postgres import PostgresSaver
     except ImportError:
         raise LogError("PostgreSQL needs the 'postgres' extra of pairctx") from None
+
+    address = url.set(drivername="postgresql").render_as_string(hide_password=False)
     try:
-        address = url.set(drivername="postgresql").render_as_string(hide_password=False)
         with PostgresSaver.from_conn_string(address) as saver:
-            server: Any = saver.conn
-            saver.serde = serde
-            yield saver, [row["thread_id"] for row in server.execute(_THREADS)]
+            saver.serde = serializer
+            connection: Any = saver.conn
+            threads = [row["thread_id"] for row in connection.execute(_SELECT_THREADS)]
+            yield saver, threads
     except psycopg.Error as error:
-        raise LogError(
-            f"the database cannot be read as a LangGraph checkpointer: {str(error).splitlines()[0]}"
-        ) from None
+        cause = str(error).splitlines()[0]
+        raise LogError(f"the database cannot be read as a LangGraph checkpointer: {cause}") from None
 
 
 def _from_deltas(saver: Any, config: RunnableConfig, key: str) -> Any:
-    """A DeltaChannel keeps only its writes, which a graph has to put together."""
+    """Read a DeltaChannel. It stores only its writes, so a small graph is built to put them together."""
 
     def merge(messages: Any, writes: Sequence[Any]) -> Any:
         return reduce(add_messages, writes, messages)
 
     state = TypedDict("State", {key: Annotated[list, DeltaChannel(merge)]})  # type: ignore[misc]
     builder: Any = StateGraph(state)
-    graph = builder.add_node("reader", lambda state: None).add_edge(START, "reader").compile(checkpointer=saver)
+    builder.add_node("reader", lambda state: None)
+    builder.add_edge(START, "reader")
+    graph = builder.compile(checkpointer=saver)
     return graph.get_state(config).values.get(key, [])
