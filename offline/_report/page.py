@@ -1,15 +1,11 @@
-"""Gather what a log or a run's folder holds, and render it."""
+"""Gather what a log or a run's folder holds, and make a page of it."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-from pairctx.middleware._content import clip, full_text
-from pairctx.middleware._entries import as_message
+from typing import Any, NamedTuple
 
 from .._adapt import Adaptation, Evidence, gather
 from .._episodes import Comparison, Score
@@ -18,10 +14,12 @@ from .._jobs import read_json
 from .._log import BoundaryLog
 from .._replay import BURDEN, Effect, Replay, stored_replays
 from .._train import FIGURES, Judgement
+from .templates import render
 
 _MOST_OPENED = 250  # harmful boundaries with their messages; the rest have their evidence only
-_LONGEST_MESSAGE = 3_000
-_MOST_MESSAGES = 40
+_DIFF_CONTEXT_LINES = 4
+_DIFF_HEADER_LINES = 2
+_DIFF_KINDS = {"+": "added", "-": "removed", "@": "gap"}
 
 
 @dataclass(frozen=True)
@@ -30,26 +28,44 @@ class Harm:
     evidence: Evidence
 
 
+class HeatMap(NamedTuple):
+    """A grid with a cell for each boundary. The fields are the arguments of the `heat_map` macro, in order."""
+
+    title: str
+    meaning: str
+    measure: Callable[[Effect], float | None]
+    full_colour_at: float
+
+
+class DiffLine(NamedTuple):
+    kind: str
+    text: str
+    evidence: tuple[str, ...]
+    """The boundaries behind the rule that this line adds, if it adds one."""
+
+
+_LIVE_MAPS = (
+    HeatMap("Hazard H", "reward lost", lambda effect: effect.hazard, full_colour_at=1),
+    HeatMap("Burden B", "steps added", lambda effect: effect.burden, full_colour_at=2 * BURDEN),
+)
+_TAPE_MAPS = (HeatMap("dU at k = 3", "wasted actions added", lambda effect: effect.short(), full_colour_at=2),)
+
+
 def report(source: str | PathLike[str], out: str | PathLike[str]) -> None:
-    """`source` is a log, or the folder of a run."""
+    """Write the report on `source`, which is a log or the folder of a run, to the HTML file `out`."""
     folder = Path(source) if Path(source).is_dir() else None
-    if Path(out).resolve() == (folder / "log.db" if folder else Path(source)).resolve():
+    log = folder / "log.db" if folder else source
+    if Path(out).resolve() == Path(log).resolve():
         raise ValueError(f"{out} is the log itself: write the report to another file")
+
     if folder and (folder / "comparison.json").exists():
-        write_private(Path(out), _comparison_page(Comparison.model_validate(read_json(folder / "comparison.json"))))
-        return
-    adaptation = None
-    if folder and (folder / "adaptation.json").exists():
+        comparison = Comparison.model_validate(read_json(folder / "comparison.json"))
+        page = _comparison_page(comparison)
+    elif folder and (folder / "adaptation.json").exists():
         adaptation = Adaptation.model_validate(read_json(folder / "adaptation.json"))
-    with BoundaryLog(folder / "log.db" if folder else source, create=False) as log:
-        replays, arms = stored_replays(log), log.by_policy()
-    if adaptation:
-        replays = list(_of_the_run(replays, adaptation))
-    known = {item.boundary: item for item in adaptation.evidence} if adaptation else {}
-    sections = [_section(replay, known) for replay in replays]
-    page = render(
-        "report.html", adaptation=adaptation, diff=adaptation and _diff(adaptation), sections=sections, arms=arms
-    )
+        page = _log_page(log, adaptation)
+    else:
+        page = _log_page(log, adaptation=None)
     write_private(Path(out), page)
 
 
@@ -57,17 +73,6 @@ def training_page(judgement: Judgement) -> str:
     from .plots import training_plots
 
     return render("training.html", judgement=judgement, names=FIGURES, plots=training_plots(judgement))
-
-
-def render(template: str, **values: Any) -> str:
-    from jinja2 import Environment, FunctionLoader, StrictUndefined
-
-    loader = FunctionLoader(lambda name: (files("pairctx.offline._report") / name).read_text("utf-8"))
-    environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"turns": _turns, "figure": _figure}
-    return environment.get_template(template).render(values)
 
 
 def _comparison_page(comparison: Comparison) -> str:
@@ -79,61 +84,82 @@ def _comparison_page(comparison: Comparison) -> str:
     return render("comparison.html", comparison=comparison, plot=reliability_plot(series))
 
 
-def _of_the_run(replays: list[Replay], adaptation: Adaptation) -> Iterable[Replay]:
-    """Only the boundaries that it verified, without those that tape selection held out."""
-    found = adaptation.verification
-    harmful = {row["id"]: row["harmful"] for row in found.get("boundaries", [])}
+def _log_page(location: str | PathLike[str], adaptation: Adaptation | None) -> str:
+    with BoundaryLog(location, create=False) as log:
+        replays = stored_replays(log)
+        arms = log.by_policy()
+
+    evidence = {}
+    diff = None
+    if adaptation:
+        replays = list(_verified_by(adaptation, replays))
+        evidence = {item.boundary: item for item in adaptation.evidence}
+        diff = _diff(adaptation)
+    sections = [_section(replay, evidence) for replay in replays]
+    return render("report.html", adaptation=adaptation, diff=diff, sections=sections, arms=arms)
+
+
+def _verified_by(adaptation: Adaptation, replays: list[Replay]) -> Iterator[Replay]:
+    """Narrow the replays to the boundaries that the adaptation verified, without those that tape selection held out."""
+    verification = adaptation.verification
+    is_harmful = {row["id"]: row["harmful"] for row in verification.get("boundaries", [])}
     for replay in replays:
-        if (replay.mode, replay.agent) == (found.get("mode"), found.get("agent")):
-            effects = [effect for effect in replay.effects if effect.case.boundary.id in harmful]
-            yield Replay(replay.mode, replay.agent, effects, [e for e in effects if harmful[e.case.boundary.id]])
+        if replay.mode != verification.get("mode") or replay.agent != verification.get("agent"):
+            continue
+        effects = [effect for effect in replay.effects if effect.case.boundary.id in is_harmful]
+        harmful = [effect for effect in effects if is_harmful[effect.case.boundary.id]]
+        yield Replay(replay.mode, replay.agent, effects, harmful)
 
 
-def _section(replay: Replay, known: dict[str, Evidence]) -> dict[str, Any]:
-    harmful = sorted(replay.harmful, key=lambda effect: -(effect.score or 0))
-    runs: dict[str, list[Effect]] = {}
-    for effect in replay.effects:
-        runs.setdefault(effect.case.boundary.thread, []).append(effect)
-    maps = [
-        ("Hazard H", "reward lost", lambda e: e.hazard, 1),
-        ("Burden B", "steps added", lambda e: e.burden, 2 * BURDEN),
-    ]
-    if replay.mode == "tape":
-        maps = [("dU at k = 3", "wasted actions added", lambda e: e.short(), 2)]
+def _section(replay: Replay, known_evidence: dict[str, Evidence]) -> dict[str, Any]:
+    """Gather the values that the page shows for one replay."""
+    harms = []
+    for effect in sorted(replay.harmful, key=_score, reverse=True):
+        evidence = known_evidence.get(effect.case.boundary.id) or gather(effect)
+        harms.append(Harm(effect, evidence))
     return {
         "replay": replay,
         "figures": replay.figures(),
-        "runs": sorted(runs.values(), key=lambda run: -max(effect.score or 0 for effect in run)),
-        "maps": maps,
-        "harms": [Harm(effect, known.get(effect.case.boundary.id) or gather(effect)) for effect in harmful],
-        "harmful": {effect.case.boundary.id for effect in harmful},
-        "tokens": sum(work.row.tokens for effect in replay.effects for pair in effect.pairs for work in pair),
+        "runs": _by_thread(replay.effects),
+        "maps": _TAPE_MAPS if replay.mode == "tape" else _LIVE_MAPS,
+        "harms": harms,
+        "harmful": {effect.case.boundary.id for effect in replay.harmful},
+        "tokens": _tokens_spent(replay.effects),
         "opened": _MOST_OPENED,
     }
 
 
-def _diff(adaptation: Adaptation) -> list[tuple[str, str, tuple[str, ...]]]:
-    """Each line of the diff with its kind, and the evidence of the rule that it is."""
+def _score(effect: Effect) -> float:
+    return effect.score or 0
+
+
+def _by_thread(effects: Sequence[Effect]) -> list[list[Effect]]:
+    """Group the effects by thread. The thread with the worst boundary comes first."""
+    threads: dict[str, list[Effect]] = {}
+    for effect in effects:
+        threads.setdefault(effect.case.boundary.thread, []).append(effect)
+    return sorted(threads.values(), key=lambda group: max(map(_score, group)), reverse=True)
+
+
+def _tokens_spent(effects: Sequence[Effect]) -> int:
+    tokens = 0
+    for effect in effects:
+        for pre, post in effect.pairs:
+            tokens += pre.row.tokens + post.row.tokens
+    return tokens
+
+
+def _diff(adaptation: Adaptation) -> list[DiffLine]:
+    """Compare the adapted prompt with the one that the run started from."""
+    before = adaptation.start.splitlines()
+    after = adaptation.prompt.splitlines()
+    lines = list(difflib.unified_diff(before, after, n=_DIFF_CONTEXT_LINES, lineterm=""))
+    # A rule is a bullet in the prompt, so the diff shows a new one as "+- text".
     evidence = {f"+- {rule.text}": rule.evidence for rule in adaptation.rules}
-    lines = list(difflib.unified_diff(adaptation.start.splitlines(), adaptation.prompt.splitlines(), n=4, lineterm=""))[
-        2:
-    ]
-    kinds = {"+": "added", "-": "removed", "@": "gap"}
-    return [(kinds.get(line[0], "same"), "" if line[0] == "@" else line[1:], evidence.get(line, ())) for line in lines]
 
-
-def _turns(messages: Iterable[Any]) -> list[tuple[str, str]]:
-    roles = {"human": "user", "ai": "assistant"}
-    turns = [(roles.get(m.type, m.type), full_text(m)) for m in map(as_message, messages)]
-    # The summary is what the reader has come for, and the system prompt is the same on both sides.
-    turns = [
-        (role, text if "<earlier_history>" in text else clip(text, 150 if role == "system" else _LONGEST_MESSAGE))
-        for role, text in turns
-    ]
-    if (extra := len(turns) - _MOST_MESSAGES) > 0:
-        turns[_MOST_MESSAGES // 2 : -_MOST_MESSAGES // 2] = [("note", f"{extra} messages are not shown.")]
-    return turns
-
-
-def _figure(value: float | None, form: str = ",.2f") -> str:
-    return "n/a" if value is None else format(value, form)
+    diff = []
+    for line in lines[_DIFF_HEADER_LINES:]:
+        kind = _DIFF_KINDS.get(line[0], "same")
+        text = "" if kind == "gap" else line[1:]
+        diff.append(DiffLine(kind, text, evidence.get(line, ())))
+    return diff

@@ -10,61 +10,76 @@ from matplotlib.figure import Figure
 from .._episodes import Score
 from .._train import Judgement, Point
 
-_BLUE, _GREY = "#2166ac", "#8a94a3"
+_BLUE = "#2166ac"
+_GREY = "#8a94a3"
+_MARGIN = 0.03  # keeps a marker at 0 or 1 inside the axes
 
 
 def training_plots(judgement: Judgement) -> str:
+    """Draw how much harm a risk model defers, by count and by mass, and how well it is calibrated."""
     figure = Figure(figsize=(12, 3.9), layout="constrained")
     by_count, by_mass, calibration = figure.subplots(1, 3)
-    frontiers = (
-        (by_count, judgement.frontier_by_count, "Harmful boundaries"),
-        (by_mass, judgement.frontier_by_mass, "Harm by mass"),
-    )
-    for axes, points, what in frontiers:
-        xs = [point.x for point in points]
-        axes.fill_between(
-            xs, [p.y.low for p in points], [p.y.high for p in points], color=_BLUE, alpha=0.15, linewidth=0
-        )
-        axes.plot(xs, [point.y.value for point in points], color=_BLUE, label="model")
-        axes.plot([0, 1], [1, 0], "--", color=_GREY, label="random")
-        axes.axvline(judgement.retain, color=_GREY, linewidth=0.6)
-        _finish(axes, "Compactions retained", f"{what} deferred")
-    _error_bars(calibration, judgement.calibration, "model")
+    _draw_frontier(by_count, judgement.frontier_by_count, judgement.retain, "Harmful boundaries deferred")
+    _draw_frontier(by_mass, judgement.frontier_by_mass, judgement.retain, "Harm by mass deferred")
+
+    _draw_error_bars(calibration, judgement.calibration, "model")
     calibration.plot([0, 1], [0, 1], "--", color=_GREY, label="perfect calibration")
-    _finish(calibration, "Predicted risk", "Share that were harmful")
-    return _url(figure)
+    _finish(calibration, x_label="Predicted risk", y_label="Share that were harmful")
+    return _data_url(figure)
 
 
 def reliability_plot(series: dict[str, list[Score]]) -> str:
+    """Draw Pass^k against tokens, with a line for each policy and a point for each of its budgets."""
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
     for name, scores in series.items():
-        points = [Point.model_validate({"x": s.total_tokens, "y": _with_interval(s)}) for s in scores]
-        # A legend hides a label that starts with an underscore, and reads one between dollar signs as mathematics.
-        _error_bars(axes, sorted(points, key=lambda point: point.x), " " + name.replace("$", r"\$"))
-    axes.set_ylim(-0.03, 1.03)
-    _finish(axes, "Tokens a run, the compressor's included", f"Pass^{next(iter(series.values()))[0].runs}")
-    return _url(figure)
+        points = sorted(map(_reliability_point, scores), key=lambda point: point.x)
+        _draw_error_bars(axes, points, _legend_label(name))
+    axes.set_ylim(-_MARGIN, 1 + _MARGIN)
+
+    first_scores = next(iter(series.values()))
+    _finish(axes, x_label="Tokens a run, the compressor's included", y_label=f"Pass^{first_scores[0].runs}")
+    return _data_url(figure)
 
 
-def _with_interval(score: Score) -> dict[str, float]:
-    return dict(zip(("value", "low", "high"), (score.pass_hat[-1], *score.pass_hat_interval), strict=True))
+def _reliability_point(score: Score) -> Point:
+    low, high = score.pass_hat_interval
+    estimate = {"value": score.pass_hat[-1], "low": low, "high": high}
+    return Point.model_validate({"x": score.total_tokens, "y": estimate})
 
 
-def _error_bars(axes: Any, points: Sequence[Point], label: str) -> None:
-    spread = [[max(0, p.y.value - p.y.low) for p in points], [max(0, p.y.high - p.y.value) for p in points]]
-    axes.errorbar(
-        [p.x for p in points], [p.y.value for p in points], spread, marker="o", capsize=3, elinewidth=0.7, label=label
-    )
+def _legend_label(name: str) -> str:
+    # A legend hides a label that starts with an underscore, and reads one between dollar signs as mathematics.
+    return " " + name.replace("$", r"\$")
 
 
-def _finish(axes: Any, x: str, y: str) -> None:
-    axes.set(xlabel=x, ylabel=y)
+def _draw_frontier(axes: Any, points: Sequence[Point], retain: float, y_label: str) -> None:
+    retained = [point.x for point in points]
+    deferred = [point.y.value for point in points]
+    lows = [point.y.low for point in points]
+    highs = [point.y.high for point in points]
+    axes.fill_between(retained, lows, highs, color=_BLUE, alpha=0.15, linewidth=0)
+    axes.plot(retained, deferred, color=_BLUE, label="model")
+    axes.plot([0, 1], [1, 0], "--", color=_GREY, label="random")
+    axes.axvline(retain, color=_GREY, linewidth=0.6)
+    _finish(axes, x_label="Compactions retained", y_label=y_label)
+
+
+def _draw_error_bars(axes: Any, points: Sequence[Point], label: str) -> None:
+    positions = [point.x for point in points]
+    values = [point.y.value for point in points]
+    below = [max(0, point.y.value - point.y.low) for point in points]
+    above = [max(0, point.y.high - point.y.value) for point in points]
+    axes.errorbar(positions, values, yerr=[below, above], marker="o", capsize=3, elinewidth=0.7, label=label)
+
+
+def _finish(axes: Any, *, x_label: str, y_label: str) -> None:
+    axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
 
 
-def _url(figure: Figure) -> str:
+def _data_url(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,1 +1,4 @@
-"""Public benchmarks as suites. Each module drives the user's own installation of one."""
+"""Public benchmarks as suites, one to a module.
+
+No benchmark is shipped here. Each module drives the user's own installation, and imports it only when it is used.
+"""

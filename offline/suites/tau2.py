@@ -21,7 +21,7 @@ from .._errors import SuiteError
 
 
 class Retail:
-    """The user is played by `user_model`, or else by the agent's model."""
+    """The Retail tasks. The user is played by `user_model`, or else by the agent's model."""
 
     def __init__(
         self, agent_model: BaseChatModel | str | None = None, user_model: BaseChatModel | str | None = None
@@ -31,10 +31,10 @@ class Retail:
         self.agent_model: Any = as_model(agent_model)
         self.user_model = as_model(user_model) if user_model else self.agent_model
         self.name = f"tau2 retail, {name_of(self.agent_model)} with {name_of(self.user_model)} as the user"
-        self._tasks = {task.id: task for task in _upstream("domains.retail.environment").get_tasks("base")}
+        self._tasks = {task.id: task for task in _retail().get_tasks("base")}
 
     def tasks(self, split: str) -> Sequence[str]:
-        return list(_upstream("domains.retail.environment").get_tasks_split()[split])
+        return list(_retail().get_tasks_split()[split])
 
     def episode(self, task: str) -> "RetailEpisode":
         return RetailEpisode(self, self._tasks[task])
@@ -44,12 +44,13 @@ class RetailEpisode:
     max_steps = 100  # upstream allows 200 messages, and about half are the agent's
 
     def __init__(self, suite: Retail, task: Any) -> None:
-        self._suite, self.task, self._lock = suite, task, threading.Lock()
-        self.environment = _upstream("domains.retail.environment").get_environment()
+        self._suite = suite
+        self._lock = threading.Lock()
+        self.task = task
+        self.environment = _retail().get_environment()
         self.input: dict[str, Any] = {}
-        self.tools: Sequence[BaseTool] = [
-            self._tool(tool.openai_schema["function"]) for tool in self.environment.get_tools()
-        ]
+        schemas = [tool.openai_schema["function"] for tool in self.environment.get_tools()]
+        self.tools: Sequence[BaseTool] = [self._tool(schema) for schema in schemas]
 
     def graph(self, compactor: Compactor) -> Any:
         from langchain.agents import create_agent
@@ -64,28 +65,25 @@ class RetailEpisode:
         return graph.with_config(max_concurrency=1)  # calls change the database, so they run in the order given
 
     def reply(self, state: dict[str, Any]) -> str | None:
-        """Rebuilt from the whole transcript at each turn, so the simulator has no state to restore.
+        """Return what the simulated user says next, or None if they end the conversation.
 
+        The simulator is rebuilt from the whole transcript at each turn, so it has no state to restore.
         Its request goes through LangChain, where the spend limit can see it.
         """
         simulator = _upstream("user.user_simulator").UserSimulator(llm="", instructions=str(self.task.user_scenario))
         greeting = _upstream("orchestrator.orchestrator").DEFAULT_FIRST_AGENT_MESSAGE.content
-        spoken = (
-            m for m in state.get("messages", []) if m.type in ("human", "ai") and not getattr(m, "tool_calls", None)
-        )
-        flipped = [("assistant" if message.type == "human" else "user", message.text) for message in spoken]
-        text = str(
-            self._suite.user_model.invoke([("system", simulator.system_prompt), ("user", greeting), *flipped]).text
-        )
-        return (
-            None
-            if flipped and simulator.is_stop(_upstream("data_model.message").UserMessage(role="user", content=text))
-            else text
-        )
+        dialogue = _from_the_users_side(state.get("messages", []))
+        request = [("system", simulator.system_prompt), ("user", greeting), *dialogue]
+        text = str(self._suite.user_model.invoke(request).text)
+        if not dialogue:  # the opening message never ends the conversation
+            return text
+
+        message = _upstream("data_model.message").UserMessage(role="user", content=text)
+        return None if simulator.is_stop(message) else text
 
     def reward(self, state: dict[str, Any]) -> float:
-        """The database alone, against one in which the task's gold actions were made."""
-        gold = _upstream("domains.retail.environment").get_environment()
+        """Return 1 if the database equals one in which the task's gold actions were made. Nothing else is judged."""
+        gold = _retail().get_environment()
         for action in self.task.evaluation_criteria.actions or []:
             with suppress(Exception):  # as upstream does: some gold actions are meant to fail
                 gold.make_tool_call(action.name, action.requestor, **action.arguments)
@@ -100,6 +98,23 @@ class RetailEpisode:
         return StructuredTool(
             name=schema["name"], description=schema["description"], args_schema=schema["parameters"], func=call
         )
+
+
+def _from_the_users_side(transcript: Sequence[Any]) -> list[tuple[str, str]]:
+    """Return what was said aloud, with the roles swapped: to the simulator, the agent is the user."""
+    dialogue = []
+    for message in transcript:
+        if getattr(message, "tool_calls", None):
+            continue
+        if message.type == "human":
+            dialogue.append(("assistant", message.text))
+        elif message.type == "ai":
+            dialogue.append(("user", message.text))
+    return dialogue
+
+
+def _retail() -> Any:
+    return _upstream("domains.retail.environment")
 
 
 @cache

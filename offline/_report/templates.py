@@ -1,0 +1,59 @@
+"""Fill the HTML templates, and give them the filters that they use."""
+
+from collections.abc import Iterable
+from importlib.resources import files
+from typing import Any
+
+from pairctx.middleware._content import clip, full_text
+from pairctx.middleware._entries import as_message
+
+_ROLES = {"human": "user", "ai": "assistant"}
+_LONGEST_MESSAGE = 3_000
+_LONGEST_SYSTEM_MESSAGE = 150
+_MOST_MESSAGES = 40
+
+
+def render(template: str, **values: Any) -> str:
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FunctionLoader(_read_template),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["turns"] = _turns
+    environment.filters["figure"] = _figure
+    return environment.get_template(template).render(values)
+
+
+def _read_template(name: str) -> str:
+    return (files("pairctx.offline._report") / name).read_text("utf-8")
+
+
+def _turns(messages: Iterable[Any]) -> list[tuple[str, str]]:
+    """Return each message's role and text. A long list loses its middle."""
+    turns = []
+    for message in map(as_message, messages):
+        role = _ROLES.get(message.type, message.type)
+        turns.append((role, _shortened(role, full_text(message))))
+
+    hidden = len(turns) - _MOST_MESSAGES
+    if hidden <= 0:
+        return turns
+    half = _MOST_MESSAGES // 2
+    note = ("note", f"{hidden} messages are not shown.")
+    return [*turns[:half], note, *turns[-half:]]
+
+
+def _shortened(role: str, text: str) -> str:
+    if "<earlier_history>" in text:  # the summary is what the reader has come for
+        return text
+    if role == "system":  # the system prompt is the same on both sides
+        return clip(text, _LONGEST_SYSTEM_MESSAGE)
+    return clip(text, _LONGEST_MESSAGE)
+
+
+def _figure(value: float | None, form: str = ",.2f") -> str:
+    return "n/a" if value is None else format(value, form)
