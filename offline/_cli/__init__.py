@@ -1,4 +1,8 @@
-"""The `pairctx` command."""
+"""The `pairctx` command, with a module for each subcommand.
+
+A subcommand reads its flags, calls the function that does the work, and prints the result. `options` holds the flags
+that several share, and `terminal` does the printing. A command's docstring is its help text.
+"""
 
 import logging
 import re
@@ -26,12 +30,16 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    # The spend limit's refusal of a call is no fault, though LangChain and a compaction both log it as one.
+    return not re.search(r"Stopped[(']", record.getMessage())
+
+
 @app.callback()
 def main(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Context compaction for LangGraph agents."""
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    # The spend limit's refusal of a call is no fault, though LangChain and a compaction both log it as one.
     for name in ("langchain_core.callbacks.manager", "pairctx"):
-        logging.getLogger(name).addFilter(lambda record: not re.search(r"Stopped[(']", record.getMessage()))
+        logging.getLogger(name).addFilter(_is_worth_showing)

@@ -17,7 +17,7 @@ from .terminal import print_json, print_scores, progress_bar, say
 def command(
     suite: Annotated[str, typer.Option(help="module:name or file.py:name of a suite.")],
     policies: Annotated[list[Path], typer.Option("--policy", help="Repeat it. Each is compared with the first.")],
-    runs: options.Runs = 3,
+    runs: options.Runs = options.DEFAULT_RUNS,
     budgets: Annotated[
         list[str] | None, typer.Option(help="Run each policy at these budgets, as in 2048,4096.")
     ] = None,
@@ -25,22 +25,20 @@ def command(
     agent_model: options.AgentModel = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the report. Running again resumes.")] = None,
     max_tokens: options.MaxTokens = None,
-    concurrency: options.Concurrency = 4,
-    timeout: options.Timeout = 600,
+    concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
+    timeout: options.Timeout = options.DEFAULT_TIMEOUT,
     scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run several policies on a suite's test tasks."""
-    sizes = re.findall(r"[^,\s]+", " ".join(budgets or []))
-    if not all(re.fullmatch(r"[1-9]\d*", size) for size in sizes):
-        raise ValueError(f"--budgets takes whole numbers with commas between them, as in 2048,4096; got {budgets}")
+    sizes = _read_budgets(budgets or [])
     with progress_bar() as progress:
         result = compare(
             load_suite(suite, agent_model),
             policies,
             model=model,
             runs=runs,
-            budgets=list(map(int, sizes)),
+            budgets=sizes,
             out=out,
             limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout, scheduler=scheduler),
             progress=progress,
@@ -52,3 +50,11 @@ def command(
     say("\n" + "\n".join(result.findings))
     if out:
         say(f"\nThe report: {out / 'report.html'}")
+
+
+def _read_budgets(budgets: list[str]) -> list[int]:
+    """Read the numbers in every --budgets flag. Commas or spaces may separate them."""
+    words = " ".join(budgets).replace(",", " ").split()
+    if not all(re.fullmatch(r"[1-9]\d*", word) for word in words):
+        raise ValueError(f"--budgets takes whole numbers with commas between them, as in 2048,4096; got {budgets}")
+    return [int(word) for word in words]

@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""The flags that several commands share, how their values are read, and how a command fails."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,13 @@ from pairctx.middleware._actions import ErrorPattern as Matching
 from pairctx.middleware._actions import ErrorRule, is_error
 
 from .._errors import Stopped
+from .._log import Selection
 from .terminal import say
+
+DEFAULT_LOG = "pairctx.db"
+DEFAULT_RUNS = 3
+DEFAULT_CONCURRENCY = 4
+DEFAULT_TIMEOUT = 600
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Log = Annotated[str, typer.Option("--log", help="A SQLite file or a postgresql:// URL.", envvar="PAIRCTX_LOG")]
@@ -30,33 +36,51 @@ Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask sched
 Seed = Annotated[int, typer.Option(help="Breaks ties, and picks what is held out.")]
 Runs = Annotated[int, typer.Option(help="Runs of each test task.")]
 
+Threads = Annotated[list[str] | None, typer.Option("--thread", help="Only this thread. May be repeated.")]
+PolicyName = Annotated[str | None, typer.Option(help="Only the policy with this name or hash.")]
+Since = Annotated[str | None, typer.Option(help="From this UTC date or time, or this long ago (7d, 12h).")]
+Until = Annotated[str | None, typer.Option(help="Before this UTC date or time, or this long ago.")]
+
+_AGE = re.compile(r"(?P<amount>\d{1,5}(?:\.\d+)?) ?(?P<unit>[smhdw])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_EXIT_INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Bad input ends in one line that names the cause, not in a traceback."""
+    """End a command that got bad input with one line that names the cause, and no traceback."""
     try:
         yield
     except BrokenPipeError:
         raise
     except KeyboardInterrupt:
         say("interrupted; run the same command again to resume", stderr=True)
-        raise typer.Exit(130) from None
+        raise typer.Exit(_EXIT_INTERRUPTED) from None
     except (ValueError, OSError, Stopped) as error:
         say(f"error: {error}", stderr=True)
         raise typer.Exit(1) from None
 
 
 def moment(text: str) -> datetime:
-    """An ISO date or time, or an age such as 30d."""
-    if age := re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
-        return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+    """Read an ISO date or time, or an age such as 30d. A time with no zone is in UTC."""
+    if age := _AGE.fullmatch(text.strip().lower()):
+        unit = _UNITS[age["unit"]]
+        amount = float(age["amount"])
+        return datetime.now(UTC) - timedelta(**{unit: amount})
     try:
         time = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         raise ValueError(f"{text!r} is neither an age, such as 30d or 12h, nor a date, such as 2024-04-09") from None
     return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def selection_of(threads: list[str] | None, policy: str | None, since: str | None, until: str | None) -> Selection:
+    return Selection(
+        threads=threads or (),
+        policy=policy,
+        since=moment(since) if since else None,
+        until=moment(until) if until else None,
+    )
 
 
 def error_rule(pattern: str | None) -> ErrorRule:

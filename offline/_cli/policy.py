@@ -31,7 +31,11 @@ def check(file: Annotated[Path, typer.Argument(help="A policy file.")], as_json:
 
 
 def _report(policy: Policy) -> dict[str, Any]:
-    canary = policy.canary and {"share": policy.canary.share, **_report(policy.canary.policy)}
+    needs_model = isinstance(policy.compressor, Summarize)
+    canary: dict[str, Any] | None = None
+    if policy.canary:
+        canary = {"share": policy.canary.share, **_report(policy.canary.policy)}
+        needs_model = needs_model or canary["needs_model"]
     return {
         "name": policy.name,
         "policy_hash": policy.hash,
@@ -39,6 +43,6 @@ def _report(policy: Policy) -> dict[str, Any]:
         "compressor": describe(policy.compressor),
         "shadows": {name: describe(trigger) for name, trigger in policy.shadows.items()},
         "canary": canary,
-        "needs_model": isinstance(policy.compressor, Summarize) or bool(canary and canary["needs_model"]),
+        "needs_model": needs_model,
         "needs_window": policy._needs_window,
     }

@@ -9,66 +9,79 @@ from .._jobs import Limits
 from .._log import BoundaryLog
 from .._replay import replay
 from . import options
-from .log import PolicyName, Since, Threads, Until, selection_of
 from .terminal import print_json, print_table, progress_bar, say
 
-_LABELS = {
-    **{"hazard": "H", "burden": "B", "dE3": "dE", "dR3": "dR", "dU3": "dU"},
-    **{"turned_to_user": "Turned to user", "cut_short_pre": "PRE cut short", "cut_short_post": "POST cut short"},
+_HEADINGS = {
+    "hazard": "H",
+    "burden": "B",
+    "dE3": "dE",
+    "dR3": "dR",
+    "dU3": "dU",
+    "turned_to_user": "Turned to user",
+    "cut_short_pre": "PRE cut short",
+    "cut_short_post": "POST cut short",
 }
 
 
 @options.plain_errors()
 def command(
-    log: options.Log = "pairctx.db",
+    log: options.Log = options.DEFAULT_LOG,
     suite: options.SuiteSpec = None,
     agent_model: options.AgentModel = None,
     pairs: Annotated[
         int | None, typer.Option(help="Bring every boundary to this many pairs, in place of halving.")
     ] = None,
-    threads: Threads = None,
-    policy: PolicyName = None,
-    since: Since = None,
-    until: Until = None,
+    threads: options.Threads = None,
+    policy: options.PolicyName = None,
+    since: options.Since = None,
+    until: options.Until = None,
     error_pattern: options.ErrorPattern = None,
     max_tokens: options.MaxTokens = None,
-    concurrency: options.Concurrency = 4,
-    timeout: options.Timeout = 600,
+    concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
+    timeout: options.Timeout = options.DEFAULT_TIMEOUT,
     scheduler: options.Scheduler = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure a log's boundaries: live with --suite, or on tape with --agent-model."""
     with BoundaryLog(log, create=False) as opened, progress_bar() as progress:
-        figures = replay(
+        result = replay(
             opened,
             suite=load_suite(suite, agent_model) if suite else None,
             agent_model=None if suite else agent_model,
             pairs=pairs,
-            selection=selection_of(threads, policy, since, until),
+            selection=options.selection_of(threads, policy, since, until),
             is_error=options.error_rule(error_pattern),
             seed=seed,
             limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout, scheduler=scheduler),
             progress=progress,
-        ).figures()
-    (print_json if as_json else _print)(figures)
+        )
+        figures = result.figures()
+    if as_json:
+        print_json(figures)
+    else:
+        _print_replay(figures)
 
 
-def _print(figures: dict[str, Any]) -> None:
+def _print_replay(figures: dict[str, Any]) -> None:
     say(f"{figures['mode'].title()} replay: {figures['scored']:,} scored, {figures['harmful']:,} harmful.")
     for reason, count in figures["not_replayable"].items():
         say(f"Not replayable: {count:,}, because {reason}.")
     if figures["incomplete_pairs"]:
         say(f"Pairs left out after an outage: {figures['incomplete_pairs']:,}. Run again to draw them.")
-    if names := [name for name in _LABELS if name in figures["means"]]:
-        rows = [
-            [row["id"], row["thread"], *(row[name] for name in names)]
-            for row in figures["boundaries"]
-            if row["harmful"]
-        ]
-        say()
-        print_table(
-            ["Harmful", "Thread", *(_LABELS[name] for name in names)],
-            [*rows, ["Mean of all", "", *map(figures["means"].get, names)]],
-        )
-        say("\ndE, dR and dU are over the first three actions.")
+
+    measures = [name for name in _HEADINGS if name in figures["means"]]
+    if not measures:
+        return
+    rows = []
+    for boundary in figures["boundaries"]:
+        if boundary["harmful"]:
+            values = [boundary[name] for name in measures]
+            rows.append([boundary["id"], boundary["thread"], *values])
+    means = [figures["means"][name] for name in measures]
+    rows.append(["Mean of all", "", *means])
+
+    headings = [_HEADINGS[name] for name in measures]
+    say()
+    print_table(["Harmful", "Thread", *headings], rows)
+    say("\ndE, dR and dU are over the first three actions.")

@@ -13,7 +13,7 @@ from .terminal import print_json, say
 @options.plain_errors()
 def command(
     source: Annotated[str | None, typer.Argument(help="A run's folder, or a log. Default: --log.")] = None,
-    log: options.Log = "pairctx.db",
+    log: options.Log = options.DEFAULT_LOG,
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
     as_json: options.AsJson = False,
 ) -> None:

@@ -1,5 +1,6 @@
 """pairctx simulate"""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ from pairctx.middleware._data import as_data
 from pairctx.triggers import TokenBudget
 
 from .._api import Simulation, simulate
-from .._importers import read_conversations
+from .._importers import Conversation, read_conversations
 from .._log import BoundaryLog
 from .options import AsJson, Model, plain_errors
 from .terminal import print_json, print_table, print_view, say
@@ -34,24 +35,37 @@ def command(
         raise ValueError("give either --budget or --policy")
     if not file and not log:
         raise ValueError("give a FILE of conversations, or a --log that holds some")
-    trigger, conversations = None if budget is None else TokenBudget(budget), read_conversations(file) if file else []
-    with BoundaryLog(log, create=bool(file)) if log else nullcontext() as recorder:
+
+    trigger = None if budget is None else TokenBudget(budget)
+    conversations: Iterable[Conversation] = read_conversations(file) if file else []
+    log_or_nothing = BoundaryLog(log, create=bool(file)) if log else nullcontext()
+    with log_or_nothing as recorder:
         compactor = Compactor(
             model or Extract(), trigger=trigger, policy=policy, prompt=prompt, timeout=timeout, recorder=recorder
         )
         if recorder and file:
             recorder.import_from(conversations)
-        result = simulate(recorder.conversations() if recorder and not file else conversations, compactor)
-    shown = result.boundaries[show - 1] if show and show <= len(result.boundaries) else None
+        elif recorder:
+            conversations = recorder.conversations()
+        result = simulate(conversations, compactor)
+
+    shown = None
+    if show and show <= len(result.boundaries):
+        shown = result.boundaries[show - 1]
+
     if as_json:
-        views = {name: as_data(getattr(shown, name)) for name in ("before", "after") if shown}
-        print_json({"budget": budget, **result.figures(), **views})
+        figures = {"budget": budget, **result.figures()}
+        if shown:
+            figures["before"] = as_data(shown.before)
+            figures["after"] = as_data(shown.after)
+        print_json(figures)
     else:
         _print_simulation(result)
-    if shown and not as_json:
-        say(f"\nBoundary {show}: conversation {shown.conversation}, after {shown.step} steps", "bold")
-        print_view(f"Before: {shown.tokens_before:,} tokens", shown.before)
-        print_view(f"After: {shown.tokens_after:,} tokens", shown.after)
+        if shown:
+            say(f"\nBoundary {show}: conversation {shown.conversation}, after {shown.step} steps", style="bold")
+            print_view(f"Before: {shown.tokens_before:,} tokens", shown.before)
+            print_view(f"After: {shown.tokens_after:,} tokens", shown.after)
+
     if show and not shown:
         raise ValueError(f"there is no boundary {show}: this run made {len(result.boundaries)}")
 

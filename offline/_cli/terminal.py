@@ -16,16 +16,20 @@ from pairctx.middleware._entries import as_message
 
 from .._episodes import Score
 
+# Control codes other than tab and newline, marks that change the direction of text, and lone surrogates.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PIPE_WIDTH = 10_000  # a pipe has no edge to wrap at
 
 
 def console(*, stderr: bool = False) -> Console:
-    width = None if sys.stdout.isatty() else 10_000  # a pipe has no edge to wrap at
+    width = None if sys.stdout.isatty() else _PIPE_WIDTH
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr, width=width)
 
 
 def printable(value: object) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value).replace("\r\n", "\n"))
+    """Return the value as text, with each character that a terminal would act on written as its escape."""
+    text = str(value).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda match: ascii(match[0]).strip("'"), text)
 
 
 def say(text: object = "", style: str | None = None, *, stderr: bool = False) -> None:
@@ -37,19 +41,20 @@ def print_json(value: Any) -> None:
 
 
 def print_json_array(items: Iterable[Any]) -> None:
-    """One item a line, as they come."""
-    opening = "["
+    """Print a JSON array with one item to a line, as the items come."""
+    is_empty = True
     for item in items:
-        print(opening, json.dumps(item), sep="\n", end="")
-        opening = ","
-    print("[]" if opening == "[" else "\n]")
+        separator = "[" if is_empty else ","
+        print(f"{separator}\n{json.dumps(item)}", end="")
+        is_empty = False
+    print("[]" if is_empty else "\n]")
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     rows = list(rows)
     table = Table(box=None, pad_edge=False)
-    for at, heading in enumerate(headings):
-        numeric = any(isinstance(row[at], int | float) for row in rows)
+    for column, heading in enumerate(headings):
+        numeric = any(isinstance(row[column], int | float) for row in rows)
         table.add_column(printable(heading), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_cell, row))
@@ -57,21 +62,28 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_view(title: str, messages: Iterable[Any]) -> None:
-    say(f"\n=== {title} ===", "bold")
+    say(f"\n=== {title} ===", style="bold")
     for message in map(as_message, messages):
-        say(f"\n{message.type}:", "bold cyan")
+        say(f"\n{message.type}:", style="bold cyan")
         say(full_text(message))
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, int | float):
-        return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
-    return "" if value is None else printable(value)
+    if value is None:
+        return ""
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:,.2f}"
+    return printable(value)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int, int], None]]:
-    """On standard error, which also takes whatever a user's suite prints, so that --json stays JSON."""
+    """Show a bar for each phase on standard error.
+
+    Whatever a user's suite prints meanwhile goes there too, so that the output of --json stays JSON.
+    """
     columns = (
         TextColumn("{task.description:9}"),
         BarColumn(),
@@ -90,24 +102,37 @@ def progress_bar() -> Iterator[Callable[[str, int, int, int], None]]:
 
 
 def print_scores(scores: Sequence[Score]) -> None:
-    k, rows = scores[0].runs, []
-    for score in scores:
-        gap = score.against_first.get("pass_hat")
-        against = gap and f"{gap.mean:+.2f} [{gap.interval[0]:+.2f}, {gap.interval[1]:+.2f}], p = {gap.p:.3f}"
-        accuracy = f"{score.accuracy:.2f} ± {score.accuracy_sd:.2f}"
-        sizes = round(score.peak_input), round(score.total_tokens)
-        noise = f"{against}, within noise" if gap and gap.is_noise else against
-        rows.append([score.name, accuracy, score.pass_hat[-1], score.pass_at[-1], score.steps, *sizes, noise])
-    print_table(
-        [
-            "Policy",
-            "Accuracy",
-            f"Pass^{k}",
-            f"Pass@{k}",
-            "Steps",
-            "Peak input",
-            "Tokens",
-            f"Pass^{k} against the first",
-        ],
-        rows,
-    )
+    runs = scores[0].runs
+    headings = [
+        "Policy",
+        "Accuracy",
+        f"Pass^{runs}",
+        f"Pass@{runs}",
+        "Steps",
+        "Peak input",
+        "Tokens",
+        f"Pass^{runs} against the first",
+    ]
+    print_table(headings, map(_score_row, scores))
+
+
+def _score_row(score: Score) -> list[Any]:
+    return [
+        score.name,
+        f"{score.accuracy:.2f} ± {score.accuracy_sd:.2f}",
+        score.pass_hat[-1],
+        score.pass_at[-1],
+        score.steps,
+        round(score.peak_input),
+        round(score.total_tokens),
+        _against_first(score),
+    ]
+
+
+def _against_first(score: Score) -> str | None:
+    gap = score.against_first.get("pass_hat")
+    if gap is None:
+        return None
+    low, high = gap.interval
+    text = f"{gap.mean:+.2f} [{low:+.2f}, {high:+.2f}], p = {gap.p:.3f}"
+    return f"{text}, within noise" if gap.is_noise else text

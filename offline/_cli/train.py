@@ -7,14 +7,14 @@ import typer
 
 from .._api import train_trigger
 from .._log import BoundaryLog
-from .._train import FIGURES
+from .._train import FIGURES, Judgement
 from . import options
 from .terminal import print_json, print_table, say
 
 
 @options.plain_errors()
 def command(
-    log: options.Log = "pairctx.db",
+    log: options.Log = options.DEFAULT_LOG,
     out: Annotated[Path, typer.Option(help="The model's file. Its report is written beside it.")] = Path("risk.json"),
     label: Annotated[str, typer.Option(help="burden (dU at k = 3), hazard (H) or steps (B).")] = "burden",
     retain: Annotated[float, typer.Option(help="The least share of boundaries that still compact.")] = 0.8,
@@ -25,13 +25,19 @@ def command(
 ) -> None:
     """Fit a risk model to a replayed log, and say whether it is worth running."""
     with BoundaryLog(log, create=False) as opened:
-        found = train_trigger(opened, out, label=label.lower(), retain=retain, audit=audit, mode=mode, seed=seed)
+        judgement = train_trigger(opened, out, label=label.lower(), retain=retain, audit=audit, mode=mode, seed=seed)
     if as_json:
-        print_json(found.model_dump())
-        return
-    say(f"Boundaries: {found.boundaries}, harmful: {found.harmful}. Tasks: {found.tasks}. Pairs: {found.pairs}.")
-    say(f"Learner: {found.learner}. Threshold: {found.threshold:.3f}. Audited feature: {found.audited}.\n")
-    print_table(
-        ["", "With a 95% interval"], [[title, str(found.figures[name] or "n/a")] for name, title in FIGURES.items()]
+        print_json(judgement.model_dump())
+    else:
+        _print_judgement(judgement, out)
+
+
+def _print_judgement(judgement: Judgement, out: Path) -> None:
+    say(
+        f"Boundaries: {judgement.boundaries}, harmful: {judgement.harmful}. "
+        f"Tasks: {judgement.tasks}. Pairs: {judgement.pairs}."
     )
-    say(f"\nWrote {out} and {out.with_suffix('.html')}.\n\n{found.verdict}")
+    say(f"Learner: {judgement.learner}. Threshold: {judgement.threshold:.3f}. Audited feature: {judgement.audited}.\n")
+    rows = [(title, str(judgement.figures[name] or "n/a")) for name, title in FIGURES.items()]
+    print_table(["", "With a 95% interval"], rows)
+    say(f"\nWrote {out} and {out.with_suffix('.html')}.\n\n{judgement.verdict}")
