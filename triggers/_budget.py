@@ -38,13 +38,12 @@ class TokenBudget:
 
     def __call__(self, signals: Signals, /) -> Decision:
         window = self.window or signals.window
-        budget = self._budget(signals, window)
-        capacity = signals._room(window, self.overhead) if window else None
-        return Decision(compact=signals.tokens > budget, reason="budget", budget=budget, capacity=capacity)
-
-    def _budget(self, signals: Signals, window: int | None) -> int:
         if self.tokens:
-            return self.tokens
-        if window and self.fraction:
-            return signals._room(window * self.fraction, self.overhead)
-        raise ValueError("the agent's window is unknown: pass TokenBudget(fraction=..., window=...)")
+            budget = self.tokens
+        elif window and self.fraction:
+            budget = signals._room(window * self.fraction, self.overhead)
+        else:
+            raise ValueError("the agent's window is unknown: pass TokenBudget(fraction=..., window=...)")
+        capacity = signals._room(window, self.overhead) if window else None
+        over_budget = signals.tokens > budget
+        return Decision(over_budget, "budget", budget, capacity)

@@ -24,7 +24,8 @@ class MessageCount:
         require_count("messages", self.messages)
 
     def __call__(self, signals: Signals, /) -> Decision:
-        return Decision(compact=signals.messages > self.messages, reason="messages")
+        too_many = signals.messages > self.messages
+        return Decision(too_many, "messages")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Cooldown:
 
     def __call__(self, signals: Signals, /) -> Decision:
         cooled_down = not signals.boundaries or signals.steps_since_boundary >= self.steps
-        return Decision(compact=cooled_down, reason="cooldown")
+        return Decision(cooled_down, "cooldown")
 
 
 @dataclass(frozen=True, init=False)
