@@ -1,4 +1,8 @@
-"""Work that costs tokens: run concurrently or on Dask, held to a spend limit, and stored so that it can resume."""
+"""Do work that costs tokens: concurrently or on Dask, within a spend limit, and so that it can resume.
+
+Describe each piece as a `Job`, and give the jobs to a `Lab`. It stores each result in a log as `Work`, and never pays
+for the same job twice. A `Meter` watches a job's model calls, and `open_run` opens the folder that a run lives in.
+"""
 
 from .folder import open_run, read_json
 from .lab import Diverged, Job, Lab, Limits, Progress, Work, work_in

@@ -8,32 +8,47 @@ from .._errors import FileFormatError
 from .._files import write_private
 from .._log import BoundaryLog
 
+_FILES_OF_A_RUN = ("log.db", "policy.toml", "prompt.md", "report.html")
+_OWNER_ONLY = 0o700
+
 
 def open_run(out: Path, settings: dict[str, Any]) -> BoundaryLog:
-    file, settings = out / "settings.json", json.loads(json.dumps({"format": 1, **settings}))
+    """Start a run in the folder, or resume the one that is there, and return its log."""
+    file = out / "settings.json"
+    settings = json.loads(json.dumps({"format": 1, **settings}))  # as they would be read back
     if file.exists():
-        stored = read_json(file)
-        if changed := [key for key in settings | stored if settings.get(key) != stored.get(key)]:
-            raise ValueError(
-                f"{out} holds a run with other settings ({', '.join(changed)}): "
-                "repeat them to resume it, or choose another folder"
-            )
-    elif taken := [name for name in ("log.db", "policy.toml", "prompt.md", "report.html") if (out / name).exists()]:
-        raise ValueError(
-            f"{out / taken[0]} is not from an earlier run, and would be overwritten: choose another folder"
-        )
+        _require_same(out, settings, stored=read_json(file))
     else:
-        out.mkdir(parents=True, exist_ok=True, mode=0o700)
+        _require_unused(out)
+        out.mkdir(parents=True, exist_ok=True, mode=_OWNER_ONLY)
         write_private(file, json.dumps(settings, indent=2))
     return BoundaryLog(out / "log.db")
 
 
+def _require_same(out: Path, settings: dict[str, Any], stored: dict[str, Any]) -> None:
+    changed = [key for key in settings | stored if settings.get(key) != stored.get(key)]
+    if changed:
+        raise ValueError(
+            f"{out} holds a run with other settings ({', '.join(changed)}): "
+            "repeat them to resume it, or choose another folder"
+        )
+
+
+def _require_unused(out: Path) -> None:
+    for name in _FILES_OF_A_RUN:
+        if (out / name).exists():
+            raise ValueError(
+                f"{out / name} is not from an earlier run, and would be overwritten: choose another folder"
+            )
+
+
 def read_json(path: Path) -> dict[str, Any]:
+    """Read one of a run's JSON files, and check that this release knows its format."""
     try:
         data = json.loads(path.read_text("utf-8-sig"))
     except ValueError as error:
         raise FileFormatError(f"{path}: not JSON: {error}") from None
-    if not isinstance(data, dict) or data.get("format") != 1:
-        found = data.get("format") if isinstance(data, dict) else None
+    found = data.get("format") if isinstance(data, dict) else None
+    if found != 1:
         raise FileFormatError(f"{path} has format {found}; this release reads format 1")
-    return data
+    return dict(data)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -23,18 +23,28 @@ from .remote import Cluster
 from .spend import FileJournal, Spend
 
 Progress = Callable[[str, int, int, int], None]
-"""Is given the phase, the pieces done and in all, and the tokens spent."""
+"""A function that is told the phase, how many pieces are done, how many there are, and the tokens spent."""
 
 _OUTAGES_IN_A_ROW = 12
+_POLL_SECONDS = 0.5
+_LONGEST_DETAIL = 500
+
+_HEADROOM = 2
+"""A piece is allowed for as costing this many times the dearest one so far."""
+
+_BAD_KEY_OR_MODEL = (401, 404)
+"""The HTTP statuses of failures that no waiting will mend."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """How much a run may spend, and how and where its work is done."""
+
     max_tokens: int | None = None
-    """For the whole run, resumptions included."""
+    """The most that the whole run may spend, resumptions included."""
     concurrency: int = 4
     timeout: float = 600
-    """Seconds for one continuation or episode. One that takes longer counts as an outage."""
+    """The seconds allowed for one continuation or episode. One that takes longer counts as an outage."""
     scheduler: str | None = None
     """The address of a Dask scheduler, whose workers then do the work."""
 
@@ -52,10 +62,12 @@ class Diverged(Exception):
 
 @dataclass(frozen=True)
 class Job:
+    """A piece of work to do. Two jobs with the same `thread` and `about` are the same job."""
+
     thread: str
     about: dict[str, Any]
     run: Callable[[Meter, Encoder], tuple[dict[str, Any], Sequence[Any]]]
-    """Returns a result and messages. Rows that it gives the encoder are stored with them."""
+    """It returns a result and messages. Rows that it gives the encoder are stored with them."""
 
     @property
     def id(self) -> str:
@@ -64,6 +76,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Work:
+    """What a job left in the log, whether it ended well or not."""
+
     row: WorkRow
     messages: list[Any]
 
@@ -73,44 +87,69 @@ def work_in(thread: Thread) -> list[Work]:
 
 
 class Lab:
+    """Runs jobs and stores their work in a log. With a `journal` file, the tokens spent carry over to a resumed run."""
+
     def __init__(
         self, log: BoundaryLog, limits: Limits, progress: Progress | None = None, journal: Path | None = None
     ) -> None:
         wait_for_vocabulary()
-        self.log, self._limits, self._progress = log, limits, progress or (lambda *_: None)
+        self.log = log
         self.spend = Spend(limits.max_tokens, FileJournal(journal) if journal else None)
         self.cost: dict[str, dict[str, int]] = {}
         """For each phase, the tokens of each piece of work that it used."""
+        self._limits = limits
+        self._progress = progress
         self._work: dict[str, Work] = {}
-        self._read: set[str] = set()
+        self._threads_read: set[str] = set()
         self._tried: set[str] = set()
-        self._outages, self._dearest = 0, 0
+        self._outages_in_a_row = 0
+        self._dearest = 0
 
     def run(self, phase: str, jobs: Sequence[Job]) -> list[Work]:
-        """Work that did not end well in an earlier run is tried again."""
-        for name in {job.thread for job in jobs} - self._read:
-            self._work |= {work.row.id: work for work in work_in(self.log._thread(name))}
-            self._read.add(name)
-        final = self._tried | {key for key, work in self._work.items() if work.row.status == "done"}
-        waiting = deque({job.id: job for job in jobs if job.id not in final}.values())
-        self._tried |= {job.id for job in waiting}
-        address = self._limits.scheduler
-        with closing(Cluster(address, self.spend)) if address and waiting else nullcontext() as cluster:
-            self._drain(
-                waiting, cluster, lambda left: self._progress(phase, len(jobs) - left, len(jobs), self.spend.spent)
-            )
+        """Return each job's work, from the log where it is there.
+
+        Work that did not end well in an earlier run is tried again, but no job is tried twice in one run.
+        """
+        self._read_stored(jobs)
+        waiting = self._still_to_do(jobs)
+        self._tried.update(job.id for job in waiting)
+
+        def show(left: int) -> None:
+            if self._progress:
+                self._progress(phase, len(jobs) - left, len(jobs), self.spend.spent)
+
+        if self._limits.scheduler and waiting:
+            with closing(Cluster(self._limits.scheduler, self.spend)) as cluster:
+                self._drain(waiting, show, cluster=cluster)
+        else:
+            self._drain(waiting, show, cluster=None)
+
         done = [self._work[job.id] for job in jobs]
-        self.cost.setdefault(phase, {}).update({work.row.id: work.row.tokens for work in done})
+        cost = self.cost.setdefault(phase, {})
+        for work in done:
+            cost[work.row.id] = work.row.tokens
         return done
 
-    def _drain(self, waiting: deque[Job], cluster: Cluster | None, show: Callable[[int], None]) -> None:
+    def _read_stored(self, jobs: Sequence[Job]) -> None:
+        for name in {job.thread for job in jobs} - self._threads_read:
+            for work in work_in(self.log._thread(name)):
+                self._work[work.row.id] = work
+            self._threads_read.add(name)
+
+    def _still_to_do(self, jobs: Sequence[Job]) -> deque[Job]:
+        done = {job_id for job_id, work in self._work.items() if work.row.status == "done"}
+        settled = done | self._tried
+        distinct = {job.id: job for job in jobs if job.id not in settled}
+        return deque(distinct.values())
+
+    def _drain(self, waiting: deque[Job], show: Callable[[int], None], *, cluster: Cluster | None) -> None:
         running: set[Future[list[AnyRow]]] = set()
         try:
             while waiting or running:
                 while waiting and self._has_room(len(running)):
                     running.add(self._start(waiting.popleft(), cluster))
                 show(len(waiting) + len(running))
-                ended = wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done
+                ended = wait(running, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED).done
                 if cluster:
                     cluster.count()
                 for row in self._store([future.result() for future in ended]):
@@ -126,46 +165,74 @@ class Lab:
 
     def _start(self, job: Job, cluster: Cluster | None) -> Future[list[AnyRow]]:
         work = partial(perform, job, timeout=self._limits.timeout)
-        return detach(partial(cluster.run, work) if cluster else partial(work, self.spend))
+        if cluster:
+            return detach(partial(cluster.run, work))
+        return detach(partial(work, self.spend))
 
     def _has_room(self, running: int) -> bool:
         """Near the spend limit, one piece runs at a time, so that the limit cuts off one at most."""
-        if running and self.spend.limit is not None:
-            needed = 2 * (running + 1) * self._dearest
-            return running < self._limits.concurrency and 0 < needed <= self.spend.limit - self.spend.spent
-        return running < self._limits.concurrency
+        if running >= self._limits.concurrency:
+            return False
+        if not running or self.spend.limit is None:
+            return True
+        if not self._dearest:
+            return False  # nothing has ended yet, so what a piece costs is not known
+        needed = _HEADROOM * (running + 1) * self._dearest
+        return needed <= self.spend.limit - self.spend.spent
 
     def _store(self, ended: list[list[AnyRow]]) -> list[WorkRow]:
-        """All in one transaction, since the next pieces wait for it."""
-        threads = [Thread(rows[-1].thread, self._with_earlier_cost(rows)) for rows in ended if self._is_new(rows[-1])]
-        if threads:
-            with self.log._store.transaction(writes=True) as connection:
-                self.log._store.write(connection, (row for thread in threads for row in thread.rows))
-        stored = {work.row.id: work for thread in threads for work in work_in(thread)}
+        """Store the rows of some pieces in one transaction, since the next pieces wait for it."""
+        threads = []
+        for *content, row in ended:
+            assert isinstance(row, WorkRow)
+            if self._is_new(row):
+                self._dearest = max(self._dearest, row.tokens, 1)
+                threads.append(Thread(row.thread, [*content, self._with_earlier_cost(row)]))
+        if not threads:
+            return []
+
+        rows: list[AnyRow] = []
+        for thread in threads:
+            rows += thread.rows
+        with self.log._store.transaction(writes=True) as connection:
+            self.log._store.write(connection, rows)
+
+        stored = {}
+        for thread in threads:
+            for work in work_in(thread):
+                stored[work.row.id] = work
         self._work |= stored
         return [work.row for work in stored.values()]
 
-    def _is_new(self, row: AnyRow) -> bool:
-        return row.id not in self._work or self._work[row.id].row.time != row.time
+    def _is_new(self, row: WorkRow) -> bool:
+        earlier = self._work.get(row.id)
+        return earlier is None or earlier.row.time != row.time
 
-    def _with_earlier_cost(self, rows: list[AnyRow]) -> list[AnyRow]:
-        *content, row = rows
-        assert isinstance(row, WorkRow)
-        self._dearest, earlier = max(self._dearest, row.tokens, 1), self._work.get(row.id)
-        return [*content, row.model_copy(update={"tokens": row.tokens + earlier.row.tokens}) if earlier else row]
+    def _with_earlier_cost(self, row: WorkRow) -> WorkRow:
+        """Add what earlier tries at the same job cost."""
+        earlier = self._work.get(row.id)
+        if earlier is None:
+            return row
+        return row.model_copy(update={"tokens": row.tokens + earlier.row.tokens})
 
     def _check(self, row: WorkRow) -> None:
-        self._outages = self._outages + 1 if row.status == "outage" else 0
+        """Stop the run if this piece met the spend limit, or is one outage too many."""
+        if row.status == "outage":
+            self._outages_in_a_row += 1
+        else:
+            self._outages_in_a_row = 0
         if row.status == "stopped":
             raise Stopped(f"stopped before passing the limit of {self.spend.limit:,} tokens; raise it to resume")
-        if self._outages >= _OUTAGES_IN_A_ROW:
+        if self._outages_in_a_row >= _OUTAGES_IN_A_ROW:
             raise Stopped(
-                f"stopped after {self._outages} outages in a row; run again to resume. The last: {row.detail}"
+                f"stopped after {self._outages_in_a_row} outages in a row; run again to resume. The last: {row.detail}"
             )
 
 
 def perform(job: Job, spend: Spend, timeout: float) -> list[AnyRow]:
-    meter, encoder = Meter(spend), Encoder(job.thread, datetime.now(UTC), set(), None)
+    """Do one job, here or on a worker, and return the rows to store. The last is a `WorkRow` that says how it ended."""
+    meter = Meter(spend)
+    encoder = Encoder(job.thread, datetime.now(UTC), set(), None)
 
     def metered() -> tuple[dict[str, Any], Sequence[Any]]:
         with inherited({"callbacks": [meter]}):
@@ -178,20 +245,29 @@ def perform(job: Job, spend: Spend, timeout: float) -> list[AnyRow]:
         fields |= {"status": "outage", "detail": f"it took over {timeout:g} seconds"}
     elif meter.stopped:  # even if it ended well: something may have caught the refusal and gone on
         fields |= {"status": "stopped"}
-    elif isinstance(error := future.exception(), Diverged):
-        fields |= {"status": "diverged", "detail": str(error)}
-    elif error and meter.is_outage(error):
-        if getattr(error, "status_code", None) in (401, 404):
-            raise Stopped(f"the provider refused the key or the model's name; mend that to resume. {error}") from error
-        fields |= {"status": "outage", "detail": f"{type(error).__name__}: {error}"[:500]}
-    elif isinstance(error, SuiteError):
-        raise error
-    elif error:
-        raise SuiteError(f"{job.about['job']} in {job.thread!r} raised {type(error).__name__}: {error}") from error
+    elif error := future.exception():
+        fields |= _failure(job, meter, error)
     else:
         result, messages = future.result()
         fields |= {"result": result, "messages": encoder.link(chain(messages))}
+
     row = WorkRow(
         thread=job.thread, id=job.id, time=datetime.now(UTC), about=job.about, tokens=meter.tokens.total(), **fields
     )
-    return [*(encoder.rows if row.status == "done" else []), row]
+    if row.status != "done":
+        return [row]
+    return [*encoder.rows, row]
+
+
+def _failure(job: Job, meter: Meter, error: BaseException) -> dict[str, str]:
+    """Return the status and detail to store for a job that raised, or raise if the run cannot go on."""
+    if isinstance(error, Diverged):
+        return {"status": "diverged", "detail": str(error)}
+    if meter.is_outage(error):
+        if getattr(error, "status_code", None) in _BAD_KEY_OR_MODEL:
+            raise Stopped(f"the provider refused the key or the model's name; mend that to resume. {error}") from error
+        detail = f"{type(error).__name__}: {error}"
+        return {"status": "outage", "detail": detail[:_LONGEST_DETAIL]}
+    if isinstance(error, SuiteError):
+        raise error
+    raise SuiteError(f"{job.about['job']} in {job.thread!r} raised {type(error).__name__}: {error}") from error

@@ -4,6 +4,7 @@ import re
 from collections import Counter as Tally
 from collections.abc import Callable
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -21,90 +22,150 @@ from .._errors import Stopped
 from .spend import Spend
 
 T = TypeVar("T")
-_ASSUMED_REPLY = 1_024
+_ASSUMED_REPLY_TOKENS = 1_024
+
 _ATTEMPTS = 6
-_PASSING = re.compile(r"RateLimit|Timeout|Connect|Overloaded|ServerError|ModelAPIError|Throttl|Unavailable")
-_DRAW = "pairctx_draw"
+_LONGEST_WAIT_SECONDS = 60
+_PASSING_NAMES = re.compile(r"RateLimit|Timeout|Connect|Overloaded|ServerError|ModelAPIError|Throttl|Unavailable")
+_PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
+
+_DRAW_KEY = "pairctx_draw"
+_MESSAGES_MARKED = 3
 
 
 @dataclass(frozen=True)
 class _Call:
+    """A model call that is under way."""
+
     role: str
     counted: int
+    """Its input tokens, by our own count."""
     reserved: int
     marked: list[BaseMessage]
 
 
 class Meter(BaseCallbackHandler):
+    """A LangChain callback for one piece of work. It refuses a call by raising `Stopped` before the call is made."""
+
     run_inline = True
 
     def __init__(self, spend: Spend) -> None:
         self.tokens = Tally[str]()
-        """By role: "agent", "compressor" or "other"."""
+        """The tokens spent by each role: "agent", "compressor" or "other"."""
         self.peak_input = 0
         self.stopped: str | None = None
+        """The limit that stopped the work, if one did. Every later call is refused."""
         self.errors: list[tuple[str, BaseException]] = []
-        self._spend, self._calls = spend, dict[UUID, _Call]()
+        """The role and the error of each call that failed, unless it only overflowed the window."""
         self.raise_error = True
+        self._spend = spend
+        self._calls: dict[UUID, _Call] = {}
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        params, metadata = kwargs.get("invocation_params") or {}, kwargs.get("metadata") or {}
+        request = messages[0]
+        params = kwargs.get("invocation_params") or {}
         schemas = [SystemMessage(to_json(params["tools"]))] if params.get("tools") else []
-        counted = self._spend.counter.entries(map(Entry.read, [*messages[0], *schemas]))
-        reply = next(filter(None, map(params.get, REPLY_LIMITS)), _ASSUMED_REPLY)
-        reserved = None if self.stopped else self._spend.reserve(counted, reply)
-        if reserved is None:
-            self.stopped = self.stopped or "the spend limit"
-            raise Stopped(self.stopped)
-        role = (
-            "compressor" if metadata.get("pairctx_compressor") else "agent" if "langgraph_node" in metadata else "other"
-        )
-        # A LangChain cache's key includes response_metadata, and no provider is sent it.
-        marked = [message for message in messages[0][-3:] if not isinstance(message, SystemMessage)]
-        for message in marked:
-            message.response_metadata = {**message.response_metadata, _DRAW: str(run_id)}
-        self._calls[run_id] = _Call(role, counted, reserved, marked)
+        counted = self._count([*request, *schemas])
+        reserved = self._reserve(counted, _longest_reply(params))
+        role = _role(kwargs.get("metadata") or {})
+        self._calls[run_id] = _Call(role, counted, reserved, marked=_mark(request, run_id))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        if call := self._finish(run_id):
-            reply = getattr(response.generations[0][0], "message", SystemMessage(""))
-            usage = getattr(reply, "usage_metadata", None) or {}
-            sent = usage.get("input_tokens") or call.counted
-            spent = sent + (usage.get("output_tokens") or self._spend.counter.entries([Entry.read(reply)]))
-            self._spend.settle(call.reserved, spent, sent / max(call.counted, 1))
-            self.tokens[call.role] += spent
-            self.peak_input = max(self.peak_input, sent if call.role == "agent" else 0)
+        call = self._finish(run_id)
+        if call is None:
+            return
+        reply = getattr(response.generations[0][0], "message", SystemMessage(""))
+        usage = getattr(reply, "usage_metadata", None) or {}
+        sent = usage.get("input_tokens") or call.counted
+        received = usage.get("output_tokens") or self._count([reply])
+        self._spend.settle(call.reserved, spent=sent + received, undercount=sent / max(call.counted, 1))
+        self.tokens[call.role] += sent + received
+        if call.role == "agent":
+            self.peak_input = max(self.peak_input, sent)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if call := self._finish(run_id):
-            self._spend.settle(call.reserved, 0)
-            if not is_overflow(error):
-                self.errors.append((call.role, error))
+        call = self._finish(run_id)
+        if call is None:
+            return
+        self._spend.settle(call.reserved, spent=0)
+        if not is_overflow(error):
+            self.errors.append((call.role, error))
 
     def is_outage(self, error: BaseException) -> bool:
-        """Whether a model or the network failed, which says nothing about the agent."""
-        return is_passing(error) or any(error is failure or error.__cause__ is failure for _, failure in self.errors)
+        """Return whether a model or the network failed, which says nothing about the agent."""
+        if is_passing(error):
+            return True
+        return any(error is failure or error.__cause__ is failure for _, failure in self.errors)
 
     def patiently(self, call: Callable[[], T]) -> T:
-        """Wait out rate limits and brief outages."""
-        return Retrying(
+        """Make the call, and wait out rate limits and brief outages."""
+        retrying = Retrying(
             retry=retry_if_exception(lambda error: is_passing(error) and not self.stopped),
-            wait=wait_random_exponential(max=60),
+            wait=wait_random_exponential(max=_LONGEST_WAIT_SECONDS),
             stop=stop_after_attempt(_ATTEMPTS),
             reraise=True,
-        )(call)
+        )
+        return retrying(call)
+
+    def _count(self, messages: list[BaseMessage]) -> int:
+        return self._spend.counter.entries(map(Entry.read, messages))
+
+    def _reserve(self, counted: int, reply: int) -> int:
+        if self.stopped:
+            raise Stopped(self.stopped)
+        reserved = self._spend.reserve(counted, reply)
+        if reserved is None:
+            self.stopped = self.stopped or "the spend limit"  # the time limit may have passed meanwhile
+            raise Stopped(self.stopped)
+        return reserved
 
     def _finish(self, run_id: UUID) -> _Call | None:
         call = self._calls.pop(run_id, None)
-        for message in call.marked if call else ():
-            message.response_metadata = {k: v for k, v in message.response_metadata.items() if k != _DRAW}
+        if call:
+            _unmark(call.marked)
         return call
 
 
+def _longest_reply(params: dict[str, Any]) -> Any:
+    for name in REPLY_LIMITS:
+        if params.get(name):
+            return params[name]
+    return _ASSUMED_REPLY_TOKENS
+
+
+def _role(metadata: dict[str, Any]) -> str:
+    if metadata.get("pairctx_compressor"):
+        return "compressor"
+    if "langgraph_node" in metadata:
+        return "agent"
+    return "other"
+
+
+def _mark(request: list[BaseMessage], run_id: UUID) -> list[BaseMessage]:
+    """Make the request unlike any other, so that no cache answers it, and return the messages that were marked.
+
+    A LangChain cache's key includes response_metadata, and no provider is sent it.
+    """
+    marked: list[BaseMessage] = []
+    for message in request[-_MESSAGES_MARKED:]:
+        if not isinstance(message, SystemMessage):
+            message.response_metadata = {**message.response_metadata, _DRAW_KEY: str(run_id)}
+            marked.append(message)
+    return marked
+
+
+def _unmark(messages: list[BaseMessage]) -> None:
+    for message in messages:
+        metadata = dict(message.response_metadata)
+        metadata.pop(_DRAW_KEY, None)
+        message.response_metadata = metadata
+
+
 def is_passing(error: BaseException) -> bool:
+    """Return whether the error is of a kind that may pass if the call is made again later."""
     status = getattr(error, "status_code", None)
     if isinstance(status, int):
-        return status in (408, 409, 429) or status >= 500
-    return any(_PASSING.search(kind.__name__) for kind in type(error).__mro__)
+        return status in _PASSING_STATUSES or status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    return any(_PASSING_NAMES.search(kind.__name__) for kind in type(error).__mro__)

@@ -21,12 +21,16 @@ from .._errors import Stopped
 from .spend import Spend
 
 T = TypeVar("T")
+_CONNECT_SECONDS = 10
+_ACCOUNTS_A_WORKER_KEEPS = 16
 
 
 @dataclass(frozen=True)
 class _Recipe:
+    """How a worker makes its own copy of a value."""
+
     value: object
-    """Kept so that its id cannot pass to another."""
+    """It is kept so that its id cannot pass to another."""
     make: Callable[..., object]
     arguments: tuple[object, ...]
 
@@ -40,7 +44,7 @@ def remake_on_workers(value: object, make: Callable[..., object], *arguments: ob
 
 
 class Cluster:
-    """Its workers spend from one account on the scheduler, within what `spend` has left."""
+    """A connection to a Dask scheduler. Its workers spend from one account there, within what `spend` has left."""
 
     def __init__(self, address: str, spend: Spend) -> None:
         try:
@@ -50,18 +54,30 @@ class Cluster:
         self._dask: Any = distributed
         try:
             self._dask.comm.get_address_host(address)  # a client with an unknown scheme hangs at exit
-            self._client = self._dask.Client(address, timeout=10, set_as_default=False)
+            self._client = self._dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise ValueError(f"no Dask scheduler answers at {address}: {error}") from None
         if not self._client.nthreads():
             log(logging.WARNING, "pairctx.scheduler.idle", advice=f"{address} has no workers; waiting for one")
-        self._spend, self._counted, self._account = spend, 0, f"pairctx-{uuid4()}"
-        self._terms = self._account, spend.left, wait_for_vocabulary()
+        self._spend = spend
+        self._counted = 0
+        self._account = f"pairctx-{uuid4()}"
+        self._limit = spend.left
+        self._has_vocabulary = wait_for_vocabulary()
 
     def run(self, call: Callable[[Spend], T]) -> T:
+        """Make the call on a worker, and wait for its result."""
         payload = _packed(call)
-        try:  # not pure, or Dask would take equal calls for one
-            result: T = self._client.submit(_call_on_worker, payload, *self._terms, pure=False).result()
+        try:
+            future = self._client.submit(
+                _call_on_worker,
+                payload,
+                self._account,
+                limit=self._limit,
+                has_vocabulary=self._has_vocabulary,
+                pure=False,  # or Dask would take equal calls for one
+            )
+            result: T = future.result()
         except self._dask.KilledWorker as error:
             raise Stopped(f"one piece of work killed each worker that ran it; see their logs. {error}") from None
         except Exception as error:  # a client that has closed raises errors of many kinds
@@ -76,11 +92,11 @@ class Cluster:
             total = _total(self._client, self._account)
         except Exception:  # the work reports a scheduler that is lost
             return
-        self._spend.settle(0, total - self._counted)
+        self._spend.settle(reserved=0, spent=total - self._counted)
         self._counted = total
 
     def cancel_if_idle(self) -> None:
-        """With no workers, waiting for the work under way would never end."""
+        """Cancel the work under way if there are no workers, since waiting for it would never end."""
         with suppress(Exception):
             if not self._client.nthreads():
                 self._client.close()
@@ -106,6 +122,8 @@ class _Entry:
 
 
 class _SharedSpend(Spend):
+    """One worker's spend, held to a limit that all workers share."""
+
     def __init__(self, limit: int | None, entry: _Entry) -> None:
         super().__init__(limit, entry)
         self._entry = entry
@@ -113,8 +131,10 @@ class _SharedSpend(Spend):
     def reserve(self, counted: int, reply: int) -> int | None:
         """Each worker writes before it reads, so two cannot both take the last tokens, and no lock can be orphaned."""
         tokens = super().reserve(counted, reply)
-        if tokens and self.limit is not None and _total(self._entry.client, self._entry.account) > self.limit:
-            self.settle(tokens, 0)
+        if not tokens or self.limit is None:
+            return tokens
+        if _total(self._entry.client, self._entry.account) > self.limit:
+            self.settle(tokens, spent=0)
             return None
         return tokens
 
@@ -124,7 +144,7 @@ def _total(client: Any, account: str) -> int:
 
 
 def _packed(call: Callable[[Spend], Any]) -> bytes:
-    """A provider's client cannot be pickled, so a model or suite that was named is made again from its name."""
+    """Pickle the call. A provider's client cannot be pickled, so a named model or suite is made again from its name."""
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -132,25 +152,29 @@ def _packed(call: Callable[[Spend], Any]) -> bytes:
             if id(value) in _RECIPES:
                 recipe = _RECIPES[id(value)]
                 return recipe.make, recipe.arguments
-            if isinstance(value, BaseChatModel) and (name := (value.metadata or {}).get("pairctx_model")):
-                return _model, (name,)
+            if isinstance(value, BaseChatModel):
+                name = (value.metadata or {}).get("pairctx_model")
+                if name:
+                    return _model, (name,)
             return super().reducer_override(value)
 
+    payload = io.BytesIO()
     try:
-        Pickler(payload := io.BytesIO()).dump(call)
+        Pickler(payload).dump(call)
     except (TypeError, pickle.PicklingError) as error:
         raise ValueError(f"the work cannot be sent to a worker ({error}): name models as 'provider:model'") from None
     return payload.getvalue()
 
 
-def _call_on_worker(payload: bytes, account: str, limit: int | None, has_vocabulary: bool) -> Any:
+def _call_on_worker(payload: bytes, account: str, *, limit: int | None, has_vocabulary: bool) -> Any:
     if wait_for_vocabulary() != has_vocabulary:
         lacking = "a worker" if has_vocabulary else "this machine"
         raise Stopped(f"{lacking} lacks tiktoken's vocabulary, so budgets would differ: set its TIKTOKEN_CACHE_DIR")
-    return pickle.loads(payload)(_spend(account, limit))  # from the user's own client, as all of Dask's work is
+    call = pickle.loads(payload)  # it comes from the user's own client, as all of Dask's work does
+    return call(_spend(account, limit))
 
 
-@lru_cache(16)
+@lru_cache(_ACCOUNTS_A_WORKER_KEEPS)
 def _spend(account: str, limit: int | None) -> Spend:
     from distributed import get_client
 

@@ -9,6 +9,10 @@ from pairctx.middleware._tokens import Counter
 
 from .._files import write_private
 
+# A provider may count more input tokens than we do. The ratio that is allowed for starts low, and follows what is seen.
+_FIRST_UNDERCOUNT = 1.1
+_MOST_UNDERCOUNT = 3
+
 
 class Journal(Protocol):
     """Keeps a total, calls under way included, outside the process that spends it."""
@@ -29,33 +33,41 @@ class FileJournal:
 
 
 class Spend:
-    """A call is refused before it is made if it might pass the limit."""
+    """Counts a run's tokens, and refuses a call before it is made if it might pass the limit."""
 
     def __init__(self, limit: int | None, journal: Journal | None = None) -> None:
-        self.limit, self._journal = limit, journal
+        self.limit = limit
         self.spent = journal.get() if journal else 0
         self.counter = Counter()
-        self._reserved, self._undercount, self._lock = 0, 1.1, threading.Lock()
+        self._journal = journal
+        self._reserved = 0
+        self._undercount = _FIRST_UNDERCOUNT
+        self._lock = threading.Lock()
+
+    @property
+    def left(self) -> int | None:
+        if self.limit is None:
+            return None
+        return max(0, self.limit - self.spent - self._reserved)
 
     def reserve(self, counted: int, reply: int) -> int | None:
+        """Set aside tokens for a call's input and its longest reply. Return how many, or None if too few are left."""
         with self._lock:
             tokens = int(counted * self._undercount) + reply
             if self.limit is not None and self.spent + self._reserved + tokens > self.limit:
                 return None
             self._reserved += tokens
-            self._note()
+            self._write_journal()
             return tokens
 
-    @property
-    def left(self) -> int | None:
-        return None if self.limit is None else max(0, self.limit - self.spent - self._reserved)
-
     def settle(self, reserved: int, spent: int, undercount: float = 0) -> None:
+        """Replace what a call reserved with what it spent. `undercount` is the provider's input count over ours."""
         with self._lock:
-            self._reserved, self.spent = self._reserved - reserved, self.spent + spent
-            self._undercount = max(self._undercount, min(undercount, 3))
-            self._note()
+            self._reserved -= reserved
+            self.spent += spent
+            self._undercount = max(self._undercount, min(undercount, _MOST_UNDERCOUNT))
+            self._write_journal()
 
-    def _note(self) -> None:
+    def _write_journal(self) -> None:
         if self._journal:
             self._journal.set(self.spent + self._reserved)
