@@ -12,31 +12,41 @@ from pairctx.triggers._features import FEATURES
 from .._replay import Effect, equally_drawn
 
 Array = NDArray[Any]
+
 _LABELS = {"burden": "dU3", "hazard": "hazard", "steps": "burden"}
-_LEAST_TASKS, _LEAST_TASKS_A_CLASS = 8, 3
+"""For each label that a user can ask for, the figure of an `Effect` that it means."""
+
+_LEAST_TASKS = 8
+_LEAST_TASKS_A_CLASS = 3
+_MEAN_DIGITS = 9
+
+
+def mean_of_draws(draws: Array) -> Array:
+    """Return each boundary's mean. It is rounded, so that draws which cancel out give exactly 0."""
+    return np.asarray(draws.mean(axis=1).round(_MEAN_DIGITS))
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """Each array has a row for each boundary."""
+
     features: Array
-    """A row for each boundary, and a column for each of FEATURES."""
+    """There is a column for each of FEATURES."""
     draws: Array
-    """The label from each pair."""
+    """There is a column for each pair of continuations, with the label from that pair alone."""
     tasks: Array
-    """Numbered from 0."""
+    """The boundary's task, as a number from 0."""
 
     @classmethod
     def of(cls, effects: Sequence[Effect], label: str) -> "Corpus":
-        singles = [[replace(effect, pairs=[pair]) for pair in effect.pairs] for effect in equally_drawn(effects)]
-        return cls(
-            np.array([[effect.case.boundary.features[name] for name in FEATURES] for effect in effects], dtype=float),
-            np.array([[one.figures()[_LABELS[label]] for one in row] for row in singles], dtype=float),
-            np.unique([effect.case.task for effect in effects], return_inverse=True)[1],
-        )
+        features = [_features_of(effect) for effect in effects]
+        draws = [_draws_of(effect, label) for effect in equally_drawn(effects)]
+        _, tasks = np.unique([effect.case.task for effect in effects], return_inverse=True)
+        return cls(np.array(features, dtype=float), np.array(draws, dtype=float), tasks)
 
     @property
     def labels(self) -> Array:
-        return np.asarray(self.draws.mean(axis=1).round(9))
+        return mean_of_draws(self.draws)
 
     @property
     def harmful(self) -> Array:
@@ -46,15 +56,27 @@ class Corpus:
         return self.features[:, FEATURES.index(name)]
 
     def require_enough(self) -> None:
-        if (tasks := len(set(self.tasks))) < _LEAST_TASKS:
+        """Raise unless there are enough tasks, and enough of each class, to hold some out."""
+        tasks = len(set(self.tasks))
+        if tasks < _LEAST_TASKS:
             raise ValueError(
                 f"the boundaries come from {tasks} tasks, and holding tasks out takes at least {_LEAST_TASKS}: "
                 "record and replay more different tasks; a hundred or more is needed to see a weak signal"
             )
         for name, members in (("harmful", self.harmful), ("harmless", ~self.harmful)):
-            if (found := len(set(self.tasks[members]))) < _LEAST_TASKS_A_CLASS:
+            found = len(set(self.tasks[members]))
+            if found < _LEAST_TASKS_A_CLASS:
                 raise ValueError(
                     f"{found} of the {tasks} tasks have a {name} boundary by this label, and learning takes at least "
                     f"{_LEAST_TASKS_A_CLASS} of each class: record and replay more tasks or other budgets, "
                     "or try another --label"
                 )
+
+
+def _features_of(effect: Effect) -> list[float]:
+    return [effect.case.boundary.features[name] for name in FEATURES]
+
+
+def _draws_of(effect: Effect, label: str) -> list[float]:
+    singles = [replace(effect, pairs=[pair]) for pair in effect.pairs]
+    return [single.figures()[_LABELS[label]] for single in singles]

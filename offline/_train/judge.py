@@ -1,4 +1,7 @@
-"""Fit one model, and judge the procedure that fitted it."""
+"""Fit one model, and judge the procedure that fitted it.
+
+A figure is worked out as an array: first its value on the data as it is, and then its value on each resample.
+"""
 
 from typing import Any
 
@@ -6,13 +9,23 @@ import numpy as np
 
 from pairctx.triggers import RiskModel
 
-from .corpus import Array, Corpus
+from .corpus import Array, Corpus, mean_of_draws
 from .judgement import Figure, Judgement, Point
 from .learners import HeldOut, fit, hold_out
 from .measures import auroc, frontier, share, slope, task_weights
 
 _SPLITS = 200
-_GRID = np.linspace(0, 1, 21)
+_RETAINED_GRID = np.linspace(0, 1, 21)
+_CALIBRATION_EDGES = [0.2, 0.4, 0.6, 0.8]
+_INTERVAL_PERCENTILES = [2.5, 97.5]
+_INTERVAL_DIGITS = 12
+
+# Boundaries count as coming from one budget when the large ones are at most this many times the small ones.
+_ONE_BUDGET_RATIO = 1.4
+_SMALL_AND_LARGE_PERCENTILES = [10, 90]
+
+_RIVALS = {"over_random": "random", "over_tokens": "a token-count rule"}
+_TRAINED_ON = {"label", "mode", "boundaries", "tasks", "pairs", "harmful", "retain"}
 
 
 def judge(
@@ -24,19 +37,23 @@ def judge(
     label: str = "burden",
     mode: str = "live",
 ) -> tuple[RiskModel, Judgement]:
+    """Return a model fitted to the whole corpus, and the judgement of its procedure on held-out tasks."""
     corpus.require_enough()
-    model, held = fit(corpus.features, corpus.harmful, corpus.tasks, retain, seed), hold_out(corpus, retain, seed)
+    harmful = corpus.harmful
+    mass = np.maximum(corpus.labels, 0)
+    model = fit(corpus.features, harmful, corpus.tasks, retain, seed)
+    held = hold_out(corpus, retain, seed)
+
     drawn = task_weights(corpus.tasks, seed)
-    weights, harmful, mass = drawn[:, corpus.tasks], corpus.harmful, np.maximum(corpus.labels, 0)
+    weights = drawn[:, corpus.tasks]  # a boundary counts as often as its task is drawn
     figures = {
         "auroc": auroc(held.scores, harmful, weights),
-        "brier": share((held.scores - harmful) ** 2, np.ones(len(mass)), weights),
+        "brier": _mean((held.scores - harmful) ** 2, weights),
         **_replicate(corpus, held.scores, weights, seed),
         **_advantages(held, harmful, mass, weights),
         **_by_order(corpus, held.scores, weights),
         **_audit(corpus, audit, drawn),
     }
-    low, high = np.percentile(corpus.column("tokens"), [10, 90])
     judgement = Judgement(
         label=label,
         mode=mode,
@@ -50,64 +67,94 @@ def judge(
         retain=retain,
         figures={name: _figure(values) for name, values in figures.items()},
         audited=audit,
-        one_budget=bool(high <= 1.4 * low),
-        frontier_by_count=_points(_GRID, frontier(held.scores, harmful, weights, _GRID).T),
-        frontier_by_mass=_points(_GRID, frontier(held.scores, mass, weights, _GRID).T),
+        one_budget=_has_one_budget(corpus),
+        frontier_by_count=_frontier(held.scores, harmful, weights),
+        frontier_by_mass=_frontier(held.scores, mass, weights),
         calibration=_calibration(held.scores, harmful, weights),
     )
-    judgement.has_evidence, judgement.verdict = _verdict(judgement)
-    facts = judgement.model_dump(include={"label", "mode", "boundaries", "tasks", "pairs", "harmful", "retain"})
-    return model.model_copy(
-        update={"trained_on": facts, "has_evidence": judgement.has_evidence, "verdict": judgement.verdict}
-    ), judgement
+    judgement.has_evidence = not _unbeaten_rivals(judgement)
+    judgement.verdict = _verdict(judgement)
+    about = {
+        "trained_on": judgement.model_dump(include=_TRAINED_ON),
+        "has_evidence": judgement.has_evidence,
+        "verdict": judgement.verdict,
+    }
+    return model.model_copy(update=about), judgement
+
+
+def _mean(values: Array, weights: Array) -> Array:
+    return share(values, np.ones(len(values)), weights)
+
+
+def _has_one_budget(corpus: Corpus) -> bool:
+    small, large = np.percentile(corpus.column("tokens"), _SMALL_AND_LARGE_PERCENTILES)
+    return bool(large <= _ONE_BUDGET_RATIO * small)
 
 
 def _advantages(held: HeldOut, harmful: Array, mass: Array, weights: Array) -> dict[str, Array]:
-    """A rule that defers at random avoids as large a share of the harm as it defers."""
-    deferred, by_tokens = (
-        share(rule, np.ones(len(mass)), weights) for rule in (held.deferred, held.deferred_by_tokens)
-    )
+    """Compare the model with its rivals. Deferring at random avoids as large a share of the harm as it defers."""
+    deferred = _mean(held.deferred, weights)
+    deferred_by_tokens = _mean(held.deferred_by_tokens, weights)
     figures = {"retained": 1 - deferred}
     for suffix, harm in (("", harmful), ("_mass", mass)):
-        avoided = figures[f"avoided{suffix}"] = share(held.deferred, harm, weights)
-        figures[f"over_random{suffix}"] = avoided - deferred
-        figures[f"over_tokens{suffix}"] = (avoided - deferred) - (
-            share(held.deferred_by_tokens, harm, weights) - by_tokens
-        )
+        avoided = share(held.deferred, harm, weights)
+        avoided_by_tokens = share(held.deferred_by_tokens, harm, weights)
+        over_random = avoided - deferred
+        tokens_over_random = avoided_by_tokens - deferred_by_tokens
+        figures[f"avoided{suffix}"] = avoided
+        figures[f"over_random{suffix}"] = over_random
+        figures[f"over_tokens{suffix}"] = over_random - tokens_over_random
     return figures
 
 
 def _replicate(corpus: Corpus, scores: Array, weights: Array, seed: int) -> dict[str, Array]:
-    """How well a boundary's own draws predict each other: a yardstick for any model."""
-    half, rng = corpus.draws.shape[1] // 2, np.random.default_rng(seed)
+    """Measure how well one half of a boundary's draws predicts the other, which is a yardstick for any model."""
+    half = corpus.draws.shape[1] // 2
     if not half:
-        return dict.fromkeys(("replicate", "auroc_on_a_half"), np.array([np.nan]))
-    own, modelled = [], []
-    for resamples in np.array_split(weights[1:], _SPLITS):
-        shuffled, rows = rng.permuted(corpus.draws, axis=1), np.vstack([weights[:1], resamples])
-        other = shuffled[:, half:].mean(axis=1).round(9) > 0
-        own.append(auroc(shuffled[:, :half].mean(axis=1).round(9), other, rows))
-        modelled.append(auroc(scores, other, rows))
+        unknown = np.array([np.nan])
+        return {"replicate": unknown, "auroc_on_a_half": unknown}
 
-    def pooled(splits: list[Array]) -> Array:
-        values = [split[0] for split in splits if not np.isnan(split[0])]
-        return np.concatenate([[np.mean(values) if values else np.nan], *(split[1:] for split in splits)])
+    rng = np.random.default_rng(seed)
+    by_own_draws = []
+    by_model = []
+    for resamples in np.array_split(weights[1:], _SPLITS):  # each split gets its own few of the resamples
+        split_weights = np.vstack([weights[:1], resamples])
+        shuffled = rng.permuted(corpus.draws, axis=1)
+        one_half = mean_of_draws(shuffled[:, :half])
+        harmful_by_other_half = mean_of_draws(shuffled[:, half:]) > 0
+        by_own_draws.append(auroc(one_half, harmful_by_other_half, split_weights))
+        by_model.append(auroc(scores, harmful_by_other_half, split_weights))
+    return {"replicate": _pooled(by_own_draws), "auroc_on_a_half": _pooled(by_model)}
 
-    return {"replicate": pooled(own), "auroc_on_a_half": pooled(modelled)}
+
+def _pooled(splits: list[Array]) -> Array:
+    """Join the splits into one figure, with the mean of their values and all of their resamples."""
+    values = [split[0] for split in splits if not np.isnan(split[0])]
+    mean = np.mean(values) if values else np.nan
+    resamples = [split[1:] for split in splits]
+    return np.concatenate([[mean], *resamples])
 
 
 def _by_order(corpus: Corpus, scores: Array, weights: Array) -> dict[str, Array]:
-    first, figures = corpus.column("first_boundary"), {}
+    """Compare a thread's first compaction with its later ones."""
+    first = corpus.column("first_boundary")
+    figures = {}
     for name, members in (("first", first), ("later", 1 - first)):
         figures[f"harmful_{name}"] = share(corpus.harmful, members, weights)
         figures[f"auroc_{name}"] = auroc(scores, corpus.harmful, weights * members)
-    return figures | {"first_minus_later": figures["harmful_first"] - figures["harmful_later"]}
+    figures["first_minus_later"] = figures["harmful_first"] - figures["harmful_later"]
+    return figures
 
 
 def _audit(corpus: Corpus, name: str, drawn: Array) -> dict[str, Array]:
-    """The change in the label with the feature: from 0 to 1 for a flag, else for one standard deviation."""
+    """Measure how the label changes with a feature, both as it is and within tasks at an equal phase of the run.
+
+    The change is from 0 to 1 for a flag, and for one standard deviation otherwise.
+    """
     feature = corpus.column(name)
-    feature = feature if set(feature) <= {0, 1} else feature / (feature.std() or 1)
+    is_flag = set(feature) <= {0, 1}
+    if not is_flag:
+        feature = feature / (feature.std() or 1)
     phase = [np.log1p(corpus.column("steps")), corpus.column("first_boundary")]
     return {
         "raw_contrast": slope(corpus.labels, feature, [], corpus.tasks, drawn, fixed_effects=False),
@@ -115,35 +162,59 @@ def _audit(corpus: Corpus, name: str, drawn: Array) -> dict[str, Array]:
     }
 
 
+def _frontier(scores: Array, harm: Array, weights: Array) -> list[Point]:
+    curves = frontier(scores, harm, weights, _RETAINED_GRID)
+    return _points(_RETAINED_GRID, curves.T)
+
+
 def _calibration(scores: Array, harmful: Array, weights: Array) -> list[Point]:
-    bins = np.digitize(scores, np.quantile(scores, [0.2, 0.4, 0.6, 0.8]))
+    """Set the mean score of each fifth of the boundaries against the share of them that did harm."""
+    bins = np.digitize(scores, np.quantile(scores, _CALIBRATION_EDGES))
     groups = [(bins == number).astype(float) for number in np.unique(bins)]
-    return _points(
-        [np.average(scores, weights=group) for group in groups], [share(harmful, group, weights) for group in groups]
-    )
+    predicted = [np.average(scores, weights=group) for group in groups]
+    observed = [share(harmful, group, weights) for group in groups]
+    return _points(predicted, observed)
 
 
 def _points(xs: Any, ys: Any) -> list[Point]:
-    return [Point(x=x, y=figure) for x, y in zip(xs, ys, strict=True) if (figure := _figure(y))]
+    points = []
+    for x, y in zip(xs, ys, strict=True):
+        figure = _figure(y)
+        if figure:
+            points.append(Point(x=x, y=figure))
+    return points
 
 
 def _figure(values: Array) -> Figure | None:
-    if np.isnan(values[0]) or np.isnan(values[1:]).all():
+    value = values[0]
+    resamples = values[1:]
+    if np.isnan(value) or np.isnan(resamples).all():
         return None
-    low, high = np.nanpercentile(values[1:], [2.5, 97.5]).round(12)
-    return Figure(value=values[0], low=low, high=high)
+    low, high = np.nanpercentile(resamples, _INTERVAL_PERCENTILES).round(_INTERVAL_DIGITS)
+    return Figure(value=value, low=low, high=high)
 
 
-def _verdict(judgement: Judgement) -> tuple[bool, str]:
-    rivals = {"over_random": "random", "over_tokens": "a token-count rule"}
-    unbeaten = [rival for name, rival in rivals.items() if not ((figure := judgement.figures[name]) and figure.low > 0)]
+def _unbeaten_rivals(judgement: Judgement) -> list[str]:
+    """A rival is beaten only if the whole interval of the advantage over it lies above 0."""
+    unbeaten = []
+    for name, rival in _RIVALS.items():
+        advantage = judgement.figures[name]
+        is_beaten = advantage is not None and advantage.low > 0
+        if not is_beaten:
+            unbeaten.append(rival)
+    return unbeaten
+
+
+def _verdict(judgement: Judgement) -> str:
+    unbeaten = _unbeaten_rivals(judgement)
     if unbeaten:
         parts = [f"There is no evidence that this model is better than {' or '.join(unbeaten)}. Keep the plain budget."]
     else:
         parts = ["On held-out tasks this model is better than random and than a token-count rule."]
-    if (retained := judgement.figures["retained"]) and retained.value == 1:
+    retained = judgement.figures["retained"]
+    if retained and retained.value == 1:
         parts.append("It deferred nothing, since its riskiest group is larger than --retain allows.")
     if judgement.one_budget:
         parts.append("All boundaries sit just over one budget, which makes the comparison with token counts weak.")
     parts.append("Deferring moves a boundary and does not remove it, so the final test is pairctx compare or a canary.")
-    return not unbeaten, " ".join(parts)
+    return " ".join(parts)

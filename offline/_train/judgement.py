@@ -4,6 +4,8 @@ from pydantic import BaseModel
 
 
 class Figure(BaseModel):
+    """A value with the two ends of its interval."""
+
     value: float
     low: float
     high: float
@@ -18,6 +20,8 @@ class Point(BaseModel):
 
 
 class Judgement(BaseModel):
+    """What a risk model was trained on, and how well the same procedure did on tasks that it had not seen."""
+
     label: str
     mode: str
     boundaries: int
@@ -31,7 +35,7 @@ class Judgement(BaseModel):
     has_evidence: bool = False
     verdict: str = ""
     figures: dict[str, Figure | None]
-    """By the names in FIGURES. None where the data cannot give one."""
+    """The figures, by the names in FIGURES. One is None where the data cannot give it."""
     audited: str
     one_budget: bool
     """Whether the boundaries' sizes differ too little for a token-count rule to have a chance."""

@@ -29,6 +29,17 @@ LEARNERS: dict[str, Callable[[], Any]] = {
     "boosted": lambda: GradientBoostingClassifier(n_estimators=50, max_depth=2, min_samples_leaf=0.02, random_state=0),
 }
 
+_INNER_FOLDS = 3
+_OUTER_FOLDS = 5
+_CHANCE_AUROC = 0.5
+_ABOVE_EVERY_SCORE = 2
+
+_COUNT_DIGITS = 9
+"""A share of a count is rounded, so that an error in its last digit cannot add one to its ceiling."""
+
+_Fold = tuple[Array, Array]
+"""The rows to train on, and the rows to test on."""
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -37,88 +48,134 @@ class HeldOut:
     scores: Array
     deferred: Array
     deferred_by_tokens: Array
-    """By a token-count rule that defers as many in each fold. Equal counts share their places."""
+    """What a token-count rule defers, if it defers as many in each fold. Equal counts share their places."""
     learners: list[str]
 
 
 def fit(features: Array, harmful: Array, tasks: Array, retain: float, seed: int) -> RiskModel:
-    """The whole procedure: choose a learner on inner folds, fit it, and set its threshold."""
-    if len(set(harmful)) < 2:
-        return RiskModel(learner="constant", link="identity", bias=float(harmful[0]), threshold=2)
-    usable = [(a, b) for a, b in _folds(harmful, tasks, 3, seed) if len(set(harmful[a])) == len(set(harmful[b])) == 2]
+    """Run the whole procedure: choose a learner on inner folds, fit it, and set its threshold."""
+    if not _has_both_classes(harmful):
+        return RiskModel(learner="constant", link="identity", bias=float(harmful[0]), threshold=_ABOVE_EVERY_SCORE)
+    name = _best_learner(features, harmful, tasks, seed)
+    model = as_data(name, LEARNERS[name]().fit(features, harmful))
+    threshold = threshold_for(scores_of(model, features), retain)
+    return model.model_copy(update={"threshold": threshold})
 
-    def merit(name: str) -> float:
-        fits = ((LEARNERS[name]().fit(features[a], harmful[a]), b) for a, b in usable)
-        return sum(float(auroc(learner.predict_proba(features[b])[:, 1], harmful[b])) for learner, b in fits)
 
-    best = max(LEARNERS, key=merit)
-    model = as_data(best, LEARNERS[best]().fit(features, harmful))
-    return model.model_copy(update={"threshold": threshold_for(scores_of(model, features), retain)})
+def _best_learner(features: Array, harmful: Array, tasks: Array, seed: int) -> str:
+    usable = []
+    for train, test in _folds(harmful, tasks, _INNER_FOLDS, seed):
+        if _has_both_classes(harmful[train]) and _has_both_classes(harmful[test]):
+            usable.append((train, test))
+
+    def total_auroc(name: str) -> float:
+        aurocs = []
+        for train, test in usable:
+            learner = LEARNERS[name]().fit(features[train], harmful[train])
+            scores = learner.predict_proba(features[test])[:, 1]
+            aurocs.append(float(auroc(scores, harmful[test])))
+        return sum(aurocs)
+
+    return max(LEARNERS, key=total_auroc)
+
+
+def _has_both_classes(harmful: Array) -> bool:
+    return len(set(harmful)) == 2
 
 
 def hold_out(corpus: Corpus, retain: float, seed: int) -> HeldOut:
-    harmful, tokens, learners = corpus.harmful, corpus.column("tokens"), []
-    scores, deferred, by_tokens = (np.zeros(len(harmful)) for _ in range(3))
-    for train, test in _folds(harmful, corpus.tasks, 5, seed):
+    """Run the whole procedure once for each fold of tasks, and apply its model to the tasks that it did not see."""
+    harmful = corpus.harmful
+    tokens = corpus.column("tokens")
+    scores = np.zeros(len(harmful))
+    deferred = np.zeros(len(harmful))
+    deferred_by_tokens = np.zeros(len(harmful))
+    learners = []
+    for train, test in _folds(harmful, corpus.tasks, _OUTER_FOLDS, seed):
         model = fit(corpus.features[train], harmful[train], corpus.tasks[train], retain, seed)
         scores[test] = scores_of(model, corpus.features[test])
         deferred[test] = scores[test] >= model.threshold
-        direction = -1 if auroc(tokens[train], harmful[train]) < 0.5 else 1
-        by_tokens[test] = _highest(direction * tokens[test], deferred[test].sum())
         learners.append(model.learner)
-    return HeldOut(scores, deferred, by_tokens, learners)
+
+        # The rival learns one thing from the same tasks: whether large views or small ones are the riskier.
+        small_is_riskier = auroc(tokens[train], harmful[train]) < _CHANCE_AUROC
+        risk_by_tokens = -tokens[test] if small_is_riskier else tokens[test]
+        deferred_by_tokens[test] = _highest(risk_by_tokens, count=deferred[test].sum())
+    return HeldOut(scores, deferred, deferred_by_tokens, learners)
 
 
 def threshold_for(scores: Array, retain: float) -> float:
-    """The lowest score such that at least `retain` of them lie below it, or just above them all."""
+    """Return the lowest score such that at least `retain` of them lie below it, or else a value just above them all."""
     ordered = np.sort(scores)
-    higher = ordered[ordered > ordered[math.ceil(round(retain * len(ordered), 9)) - 1]]
-    return float(higher[0]) if len(higher) else math.nextafter(ordered[-1], math.inf)
+    retained = math.ceil(round(retain * len(ordered), _COUNT_DIGITS))
+    higher = ordered[ordered > ordered[retained - 1]]
+    if len(higher):
+        return float(higher[0])
+    return math.nextafter(ordered[-1], math.inf)
 
 
 def scores_of(model: RiskModel, features: Array) -> Array:
-    """By the scorer that will serve, so that the threshold divides them as it will in production."""
-    return np.array([model.score(dict(zip(FEATURES, row, strict=True))) for row in features.tolist()])
+    """Score each row with the code that will serve, so that the threshold divides them as it will in production."""
+    rows = [dict(zip(FEATURES, row, strict=True)) for row in features.tolist()]
+    return np.array([model.score(row) for row in rows])
 
 
 def as_data(name: str, learner: Any) -> RiskModel:
-    fields: dict[str, Any]
+    """Turn a fitted learner into plain numbers, which can be served without scikit-learn. `fit` sets the threshold."""
     if name == "logistic":
         _, scaler, linear = learner
         weights = linear.coef_[0] / scaler.scale_
-        fields = {"bias": linear.intercept_[0], "weights": weights.tolist(), "centres": scaler.mean_.tolist()}
-    elif name == "boosted":
+        return RiskModel(
+            learner=name,
+            link="logistic",
+            threshold=1,
+            bias=linear.intercept_[0],
+            weights=weights.tolist(),
+            centres=scaler.mean_.tolist(),
+        )
+    if name == "boosted":
         prior = learner.init_.class_prior_[1]
-        trees = [
-            _nodes(stage.tree_, learner.learning_rate * stage.tree_.value[:, 0, 0]) for (stage,) in learner.estimators_
-        ]
-        fields = {"bias": math.log(prior / (1 - prior)), "trees": trees}
-    else:
-        fields = {"trees": [_nodes(learner.tree_, learner.tree_.value[:, 0, 1])]}
-    return RiskModel(learner=name, link="identity" if name in ("stump", "tree") else "logistic", threshold=1, **fields)
+        log_odds = math.log(prior / (1 - prior))
+        trees = []
+        for (stage,) in learner.estimators_:
+            leaf_values = learner.learning_rate * stage.tree_.value[:, 0, 0]
+            trees.append(_nodes(stage.tree_, leaf_values))
+        return RiskModel(learner=name, link="logistic", threshold=1, bias=log_odds, trees=tuple(trees))
+    share_harmful = learner.tree_.value[:, 0, 1]
+    return RiskModel(learner=name, link="identity", threshold=1, trees=(_nodes(learner.tree_, share_harmful),))
 
 
-def _nodes(tree: Any, leaf_values: Array) -> list[Node]:
+def _nodes(tree: Any, leaf_values: Array) -> tuple[Node, ...]:
+    """Copy a scikit-learn tree. A node that splits gets the mean of its children's values, so those are done first."""
     nodes: dict[int, Node] = {}
-    for at in reversed(range(tree.node_count)):
-        left, right = int(tree.children_left[at]), int(tree.children_right[at])
-        if left < 0:
-            nodes[at] = Node(value=leaf_values[at])
-        else:
-            mean = np.average([nodes[left].value, nodes[right].value], weights=tree.n_node_samples[[left, right]])
-            nodes[at] = Node(value=float(mean), split=(int(tree.feature[at]), tree.threshold[at], left, right))
-    return [nodes[at] for at in range(tree.node_count)]
+    for index in reversed(range(tree.node_count)):
+        left = int(tree.children_left[index])
+        right = int(tree.children_right[index])
+        is_leaf = left < 0
+        if is_leaf:
+            nodes[index] = Node(value=leaf_values[index])
+            continue
+        mean = np.average([nodes[left].value, nodes[right].value], weights=tree.n_node_samples[[left, right]])
+        split = (int(tree.feature[index]), tree.threshold[index], left, right)
+        nodes[index] = Node(value=float(mean), split=split)
+    return tuple(nodes[index] for index in range(tree.node_count))
 
 
-def _folds(harmful: Array, tasks: Array, count: int, seed: int) -> list[tuple[Array, Array]]:
-    count = min(count, len(set(tasks)), max(np.bincount(harmful)))
+def _folds(harmful: Array, tasks: Array, count: int, seed: int) -> list[_Fold]:
+    """Split the rows into at most `count` folds, with each task whole in one of them."""
+    larger_class = max(np.bincount(harmful))
+    count = min(count, len(set(tasks)), larger_class)
     if count < 2:
         return []
     with warnings.catch_warnings(action="ignore"):  # about a rare class, which the callers allow for
-        folds = StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(tasks, harmful, tasks)
+        splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+        folds = splitter.split(tasks, harmful, groups=tasks)
         return [(train, test) for train, test in folds if len(test)]
 
 
 def _highest(values: Array, count: float) -> Array:
+    """Mark the `count` highest values with 1 and the rest with 0. Values tied at the edge share the last places."""
     _, group, sizes = np.unique(-values, return_inverse=True, return_counts=True)
-    return np.asarray(np.clip((count - (np.cumsum(sizes) - sizes)) / sizes, 0, 1)[group])
+    higher = np.cumsum(sizes) - sizes
+    places_each = np.clip((count - higher) / sizes, 0, 1)
+    return np.asarray(places_each[group])

@@ -6,42 +6,60 @@ from .corpus import Array
 
 RESAMPLES = 1_000
 
+# Below these, what looks like variation is only rounding.
+_LEAST_SINGULAR_VALUE = 1e-10
+_LEAST_VARIANCE = 1e-8
+
 
 def task_weights(tasks: Array, seed: int) -> Array:
-    """How often each task is drawn. The first row is the data as it is."""
+    """Return how often each task is drawn in each resample. The first row is the data as it is."""
     count = tasks.max() + 1
-    drawn = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    chances = np.full(count, 1 / count)
+    drawn = np.random.default_rng(seed).multinomial(count, chances, RESAMPLES)
     return np.vstack([np.ones(count), drawn])
 
 
 def ratio(top: Array, bottom: Array) -> Array:
-    """NaN where a resample has nothing to divide by."""
+    """Divide, and give NaN where a resample has nothing to divide by."""
     return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
 
 
 def auroc(scores: Array, harmful: Array, weights: Array | None = None) -> Array:
-    """The chance that a harmful boundary scores above a harmless one. Ties count half."""
-    weights = np.ones(len(scores)) if weights is None else weights
+    """Return the chance that a harmful boundary scores above a harmless one. Ties count half."""
+    if weights is None:
+        weights = np.ones(len(scores))
     order = np.argsort(scores)
-    starts = np.unique(scores[order], return_index=True)[1]
-    positive, negative = (
-        np.add.reduceat((weights * side)[..., order], starts, axis=-1) for side in (harmful, ~harmful)
-    )
-    below = np.cumsum(negative, axis=-1) - negative / 2
-    return ratio((positive * below).sum(axis=-1), positive.sum(axis=-1) * negative.sum(axis=-1))
+    _, starts = np.unique(scores[order], return_index=True)
+
+    def weight_at_each_score(members: Array) -> Array:
+        ordered = np.where(members, weights, 0)[..., order]
+        return np.asarray(np.add.reduceat(ordered, starts, axis=-1))
+
+    positive = weight_at_each_score(harmful)
+    negative = weight_at_each_score(~harmful)
+    negative_below = np.cumsum(negative, axis=-1) - negative / 2
+    pairs_in_order = (positive * negative_below).sum(axis=-1)
+    all_pairs = positive.sum(axis=-1) * negative.sum(axis=-1)
+    return ratio(pairs_in_order, all_pairs)
 
 
 def share(part: Array, of: Array, weights: Array) -> Array:
+    """Return the mean of `part`, with each boundary counted by its amount in `of`."""
     return ratio(weights @ (part * of), weights @ of)
 
 
 def frontier(scores: Array, harm: Array, weights: Array, retained: Array) -> Array:
-    """The share of harm avoided at each share of compactions retained, deferring the highest scores first."""
+    """Return the share of harm avoided at each share of compactions retained, deferring the highest scores first."""
     order = np.argsort(-scores)
     ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)  # equal scores go together
+
+    def running_total(amounts: Array) -> Array:
+        return np.append(0, np.cumsum(amounts)[ends])
+
     curves = []
-    for row in weights[:, order]:
-        deferred, avoided = (np.append(0, np.cumsum(row * amount)[ends]) for amount in (1, harm[order]))
+    for resample in weights[:, order]:
+        deferred = running_total(resample)
+        avoided = running_total(resample * harm[order])
         curves.append(np.interp(1 - retained, deferred / deferred[-1], ratio(avoided, avoided[-1])))
     return np.array(curves)
 
@@ -49,16 +67,36 @@ def frontier(scores: Array, harm: Array, weights: Array, retained: Array) -> Arr
 def slope(
     outcome: Array, feature: Array, controls: list[Array], tasks: Array, drawn: Array, *, fixed_effects: bool
 ) -> Array:
-    """The feature's coefficient in a regression, for each resample; NaN where the controls leave it no variation."""
+    """Return the feature's coefficient in a regression, for each resample.
+
+    It is NaN where the controls leave the feature no variation. With `fixed_effects` each task has its own intercept.
+    """
     columns = np.column_stack([outcome, feature, *controls]).astype(float)
     if fixed_effects:
-        means = np.stack([np.bincount(tasks, column) for column in columns.T], axis=1) / np.bincount(tasks)[:, None]
-        columns -= means[tasks]
+        columns -= _task_means(columns, tasks)[tasks]
     else:
-        columns = np.column_stack([columns, np.ones(len(tasks))])
-    by_task = np.zeros((tasks.max() + 1, columns.shape[1], columns.shape[1]))
-    np.add.at(by_task, tasks, columns[:, :, None] * columns[:, None, :])
-    moments = np.tensordot(drawn, by_task, 1)
-    # What is left of the outcome and the feature once the controls are taken out.
-    left = moments[:, :2, :2] - moments[:, :2, 2:] @ np.linalg.pinv(moments[:, 2:, 2:], 1e-10) @ moments[:, 2:, :2]
-    return ratio(left[:, 0, 1], np.where(left[:, 1, 1] > 1e-8 * len(tasks), left[:, 1, 1], 0))
+        intercept = np.ones(len(tasks))
+        columns = np.column_stack([columns, intercept])
+    moments = _moments(columns, tasks, drawn)
+
+    # Take out of the outcome and the feature, which are the first two columns, what the controls explain.
+    inverse = np.linalg.pinv(moments[:, 2:, 2:], _LEAST_SINGULAR_VALUE)
+    explained = moments[:, :2, 2:] @ inverse @ moments[:, 2:, :2]
+    residual = moments[:, :2, :2] - explained
+    covariation = residual[:, 0, 1]
+    variation = residual[:, 1, 1]
+    return ratio(covariation, np.where(variation > _LEAST_VARIANCE * len(tasks), variation, 0))
+
+
+def _task_means(columns: Array, tasks: Array) -> Array:
+    sums = np.stack([np.bincount(tasks, column) for column in columns.T], axis=1)
+    return np.asarray(sums / np.bincount(tasks)[:, None])
+
+
+def _moments(columns: Array, tasks: Array, drawn: Array) -> Array:
+    """Return, for each resample, the sum of products of every two columns."""
+    width = columns.shape[1]
+    products = columns[:, :, None] * columns[:, None, :]
+    by_task = np.zeros((tasks.max() + 1, width, width))
+    np.add.at(by_task, tasks, products)
+    return np.tensordot(drawn, by_task, axes=1)

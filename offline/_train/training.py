@@ -11,6 +11,7 @@ from .judgement import Judgement
 def train(
     effects: Sequence[Effect], *, label: str, retain: float, audit: str, seed: int
 ) -> tuple[RiskModel, Judgement]:
+    """Return a model that predicts the label from what is known before a boundary, and how well it does so."""
     from .corpus import Corpus
     from .judge import judge
 
