@@ -1,6 +1,6 @@
-"""The function behind each command.
+"""The function behind each command: `adapt`, `compare`, `simulate` and `train_trigger`.
 
-Each checks its arguments, calls the rooms below, and writes the result's files.
+Each checks its arguments, calls the rooms below, and writes the result's files. The methods themselves live below.
 """
 
 from .adapt import adapt, estimate_adaptation

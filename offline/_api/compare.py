@@ -1,8 +1,8 @@
 """Run several policies on a suite's test tasks."""
 
 import json
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -32,27 +32,42 @@ def compare(
     limits: Limits | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Each policy against the first. With `out`, the run can be resumed, and leaves a report there."""
+    """Run each policy on the suite's test tasks, and compare every later one with the first.
+
+    With `budgets`, each policy runs at each of them. With `out`, the run can be resumed, and leaves a report there.
+    """
     require_count("runs", runs)
     if not policies:
         raise ValueError("give at least one policy")
-    if not (tasks := tasks_of(suite, "test")):
+    tasks = tasks_of(suite, "test")
+    if not tasks:
         raise SuiteError("the suite has no 'test' tasks")
+
     given = [policy if isinstance(policy, Policy) else Policy.load(policy, model) for policy in policies]
-    names = [policy.name for policy in given]
-    given = [replace(p, name=f"{p.name} ({n})") if names.count(p.name) > 1 else p for n, p in enumerate(given, 1)]
-    budgets = list(dict.fromkeys(budgets))
-    swept = [(policy.name, variant) for policy in given for variant in _sweep(policy, budgets)]
-    entrants = [variant for _, variant in swept]
-    settings = {"suite": name_of_suite(suite), "tasks": tasks, "policies": list(map(identity, entrants)), "runs": runs}
-    with nullcontext(out) if out else TemporaryDirectory() as folder, open_run(Path(folder), settings) as log:
-        lab = Lab(log, limits or Limits(), progress, Path(folder) / "spent")
-        scores = score(entrants, run_episodes(lab, "compare", suite, entrants, tasks, runs), runs)
+    distinct_budgets = list(dict.fromkeys(budgets))
+    entrants = []
+    series = []
+    for policy in _named_apart(given):
+        for variant in _sweep(policy, distinct_budgets):
+            entrants.append(variant)
+            series.append(policy.name)
+
+    settings = {
+        "suite": name_of_suite(suite),
+        "tasks": tasks,
+        "policies": [identity(policy) for policy in entrants],
+        "runs": runs,
+    }
+    with _folder(out) as folder, open_run(folder, settings) as log:
+        lab = Lab(log, limits or Limits(), progress, journal=folder / "spent")
+        results = run_episodes(lab, "compare", suite, entrants, tasks, runs)
+        scores = score(entrants, results, runs)
         idle = idle_passes(lab, suite, tasks)
+
     comparison = Comparison(
         suite=name_of_suite(suite),
         policies=scores,
-        series=[name for name, _ in swept],
+        series=series,
         idle_passes=idle,
         findings=_findings(scores, len(tasks), idle),
         tokens=lab.spend.spent,
@@ -63,18 +78,42 @@ def compare(
     return comparison
 
 
+@contextmanager
+def _folder(out: str | PathLike[str] | None) -> Iterator[Path]:
+    """Give the run's folder, which is a temporary one if the caller named none."""
+    if out:
+        yield Path(out)
+    else:
+        with TemporaryDirectory() as scratch:
+            yield Path(scratch)
+
+
+def _named_apart(policies: Sequence[Policy]) -> list[Policy]:
+    """Add its place in the list to the name of each policy that shares its name with another."""
+    names = [policy.name for policy in policies]
+    renamed = []
+    for number, policy in enumerate(policies, 1):
+        if names.count(policy.name) > 1:
+            policy = replace(policy, name=f"{policy.name} ({number})")
+        renamed.append(policy)
+    return renamed
+
+
 def _sweep(policy: Policy, budgets: Sequence[int]) -> list[Policy]:
-    """A policy with no budget, such as no compaction, runs once."""
-    if all(_with_budget(policy.trigger, budget) is policy.trigger for budget in budgets):
+    """Return the policy at each budget. A policy with no budget, such as no compaction, runs once."""
+    triggers = {budget: _with_budget(policy.trigger, budget) for budget in budgets}
+    if all(trigger is policy.trigger for trigger in triggers.values()):
         return [policy]
-    return [replace(policy, trigger=_with_budget(policy.trigger, n), name=f"{policy.name} at {n}") for n in budgets]
+    return [replace(policy, trigger=trigger, name=f"{policy.name} at {budget}") for budget, trigger in triggers.items()]
 
 
 def _with_budget(trigger: Trigger, budget: int) -> Trigger:
+    """Return a copy of the trigger with this budget, or the very same trigger if it has no budget to set."""
     if isinstance(trigger, TokenBudget):
         return replace(trigger, tokens=budget, fraction=None)
     if isinstance(trigger, RiskTrigger):
-        return replace(trigger, tokens=budget, ceiling=max(budget + 1, trigger.ceiling * budget // trigger.tokens))
+        scaled_ceiling = trigger.ceiling * budget // trigger.tokens
+        return replace(trigger, tokens=budget, ceiling=max(budget + 1, scaled_ceiling))
     if isinstance(trigger, Combination):
         parts = [_with_budget(part, budget) for part in trigger.of]
         if any(new is not old for new, old in zip(parts, trigger.of, strict=True)):
@@ -83,23 +122,13 @@ def _with_budget(trigger: Trigger, budget: int) -> Trigger:
 
 
 def _findings(scores: list[Score], tasks: int, idle: list[str]) -> list[str]:
-    first, findings = scores[0], []
-    for other in scores[1:]:
-        gap = other.against_first["pass_hat"]
-        judged = (
-            "is within noise of"
-            if gap.is_noise
-            else "is more reliable than"
-            if gap.mean > 0
-            else "is less reliable than"
-        )
-        figures = f"Pass^{first.runs} {other.pass_hat[-1]:.2f} against {first.pass_hat[-1]:.2f}"
-        findings.append(f"{other.name} {judged} {first.name} ({figures}).")
-    findings += [
-        f"{s.name} fell back to Extract() at {s.fallbacks / s.boundaries:.0%} of its boundaries."
-        for s in scores
-        if s.fallbacks
-    ]
+    """Say in sentences how the policies compare, and what weakens the comparison."""
+    first, *others = scores
+    findings = [_against_first(other, first) for other in others]
+    for scored in scores:
+        if scored.fallbacks:
+            share = scored.fallbacks / scored.boundaries
+            findings.append(f"{scored.name} fell back to Extract() at {share:.0%} of its boundaries.")
     if first.tasks < tasks:
         findings.append(f"Outages left out {tasks - first.tasks} of the {tasks} tasks, for every policy.")
     if idle:
@@ -107,3 +136,15 @@ def _findings(scores: list[Score], tasks: int, idle: list[str]) -> list[str]:
             f"Doing nothing passes {len(idle)} of the {tasks} tasks, which flatters every policy: {', '.join(idle)}."
         )
     return findings or [f"{first.name} has an accuracy of {first.accuracy:.2f}."]
+
+
+def _against_first(other: Score, first: Score) -> str:
+    gap = other.against_first["pass_hat"]
+    if gap.is_noise:
+        relation = "is within noise of"
+    elif gap.mean > 0:
+        relation = "is more reliable than"
+    else:
+        relation = "is less reliable than"
+    figures = f"Pass^{first.runs} {other.pass_hat[-1]:.2f} against {first.pass_hat[-1]:.2f}"
+    return f"{other.name} {relation} {first.name} ({figures})."

@@ -22,7 +22,10 @@ def train_trigger(
     mode: str | None = None,
     seed: int = 0,
 ) -> Judgement:
-    """Write the model to `out`, and its report beside it with the suffix .html."""
+    """Fit a risk model to the log's replayed boundaries, and return how well it does on held-out tasks.
+
+    The model is written to `out`, and its report beside it with the suffix .html.
+    """
     if label not in ("burden", "hazard", "steps"):
         raise ValueError(f"the label is 'burden', 'hazard' or 'steps', not {label!r}")
     if mode not in (None, "live", "tape"):
@@ -31,24 +34,33 @@ def train_trigger(
         raise ValueError(f"retain must be above 0 and at most 1, not {retain!r}")
     if audit not in FEATURES:
         raise ValueError(f"there is no feature {audit!r} to audit; the features are {', '.join(FEATURES)}")
-    if Path(out).suffix == ".html" or Path(out).resolve() == Path(log._store.name).resolve():
+    path = Path(out)
+    is_the_log = path.resolve() == Path(log._store.name).resolve()
+    if path.suffix == ".html" or is_the_log:
         raise ValueError(f"{out} cannot hold the model: name a .json file")
-    effects = _effects(log, label, mode)
 
+    effects = _effects(log, label, mode)
     model, judgement = train(effects, label=label, retain=retain, audit=audit, seed=seed)
-    Path(out).parent.mkdir(parents=True, exist_ok=True)
-    Path(out).write_text(str(model), "utf-8")
-    write_private(Path(out).with_suffix(".html"), training_page(judgement))
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(str(model), "utf-8")
+    write_private(path.with_suffix(".html"), training_page(judgement))
     return judgement
 
 
 def _effects(log: BoundaryLog, label: str, mode: str | None) -> list[Effect]:
-    """Those of the largest replay that has the label. Replays of other modes or agents are not pooled."""
+    """Return the effects of the largest replay that has the label. Replays of other modes or agents are not pooled."""
+    needs_live = label != "burden"
     modes = {mode} if mode else {"live", "tape"}
-    modes -= set() if label == "burden" else {"tape"}
-    found = [[e for e in replay.effects if e.pairs] for replay in stored_replays(log) if replay.mode in modes]
+    if needs_live:
+        modes.discard("tape")
+
+    found = []
+    for replay in stored_replays(log):
+        if replay.mode in modes:
+            found.append([effect for effect in replay.effects if effect.pairs])
     if not any(found):
-        how = "with a suite, since tape has no reward or steps" if label != "burden" else "first"
+        how = "with a suite, since tape has no reward or steps" if needs_live else "first"
         raise ValueError(
             f"the log has no {mode or 'replayed'} boundary with the label {label!r}: run pairctx replay {how}"
         )
