@@ -1,14 +1,21 @@
+"""Fixtures here import what they need when called: xdist loads this file before it starts any worker."""
+
+import gc
 import os
 import socket
+import sys
+from pathlib import Path
 
 import pytest
-import structlog
-from structlog.testing import capture_logs
 
-from support import SHARED
-from support.postgres import Postgres
-from support.server import Provider
+SHARED = Path(__file__).parents[2] / "shared"
+# These cost too much to build in each worker, so the tests that use one are sent to the same worker.
+BUILT_ONCE = {"adapted", "cluster", "replayed"}
 
+# Without cached bytecode, every worker and every process that a test starts compiles all its dependencies again.
+sys.dont_write_bytecode = False
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers already fill the cores
 os.environ["LANGSMITH_TRACING"] = os.environ["LANGCHAIN_TRACING_V2"] = "false"
 if (SHARED / "tiktoken").is_dir():
     os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(SHARED / "tiktoken"))
@@ -19,8 +26,27 @@ os.environ["no_proxy"] = "huggingface.co,.hf.co,127.0.0.1"  # LLMLingua-2's mode
 os.environ["https_proxy"] = os.environ["HTTPS_PROXY"] = f"http://127.0.0.1:{_closed.getsockname()[1]}"
 
 
+def pytest_sessionstart():
+    gc.set_threshold(50_000)  # at the default, an eighth of the time goes to collecting garbage
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for name in BUILT_ONCE.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(name))
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))  # so that no worker ends on a long one
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what was imported stays, and need not be walked again
+
+
 @pytest.fixture
 def logs():
+    import structlog
+    from structlog.testing import capture_logs
+
     with capture_logs() as captured:
         yield captured
     structlog.reset_defaults()
@@ -28,6 +54,8 @@ def logs():
 
 @pytest.fixture
 def provider():
+    from support.server import Provider
+
     with Provider() as server:
         yield server
 
@@ -42,6 +70,8 @@ def airline():
 
 @pytest.fixture(scope="session")
 def postgres():
+    from support.postgres import Postgres
+
     if not Postgres.programs:
         pytest.skip("PostgreSQL is not installed")
     with Postgres() as server:

@@ -168,9 +168,9 @@ class Agent:
         self.app = build(adapter, self.compactor, self.model, tools, InMemorySaver(), system)
         self.events = []
 
-    def send(self, *messages, config=THREAD):
+    def send(self, *messages, config=THREAD, **options):
         """Run a step on these messages, and return the view that the model was sent."""
-        self.events += self.app.stream({"messages": list(messages)}, config, stream_mode="custom")
+        self.events += self.app.stream({"messages": list(messages)}, config, stream_mode="custom", **options)
         return self.model.requests[-1] if isinstance(self.model, Model) else None
 
     @property

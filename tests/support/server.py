@@ -5,9 +5,6 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from langchain_anthropic import ChatAnthropic
-from langchain_openai import ChatOpenAI
-
 
 class Refused(Exception):
     def __init__(self, message, status=400):
@@ -78,8 +75,12 @@ class Provider:
 
     def client(self, api, **options):
         options = {"api_key": "x", "max_retries": 0, "disable_streaming": True, "model": "m", **options}
-        if api == "anthropic":
+        if api == "anthropic":  # each client takes seconds to import
+            from langchain_anthropic import ChatAnthropic
+
             return ChatAnthropic(base_url=self.url, **options)
+        from langchain_openai import ChatOpenAI
+
         return ChatOpenAI(base_url=f"{self.url}/v1", use_responses_api=api == "responses", **options)
 
     @property

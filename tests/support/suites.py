@@ -5,6 +5,7 @@ import operator
 import random
 import re
 from datetime import date
+from functools import cache
 from typing import Annotated
 
 from langchain_core.messages import AIMessage
@@ -41,31 +42,45 @@ def painter(request, rereads=False):
     return call("read", page=page + 1) if page + 1 < PAGES else call("paint", colour=colour or "white")
 
 
+@cache
+def blank_tools():
+    """Each episode copies these and gives them bodies, since making their schemas would take a fifth of its time."""
+
+    @tool
+    def brief() -> str:
+        """Read the brief."""
+
+    @tool
+    def read(page: int, state: Annotated[dict, InjectedState]) -> str:
+        """Read a page of the manual."""
+
+    @tool
+    def paint(colour: str) -> str:
+        """Paint the room."""
+
+    tools = [brief, read, paint]
+    Model().bind_tools(tools)  # a tool keeps the schema that this works out, and so do its copies
+    return tools
+
+
 class Episode:
     max_steps = 20
 
     def __init__(self, suite, task):
         self.suite, self.colour, self.pages, self.painted = suite, random.Random(task).choice(COLOURS), 0, None
         self.input = {"messages": [("user", f"Paint room {task}.")]}
+        self.tools = [blank.model_copy(update={"func": getattr(self, blank.name)}) for blank in blank_tools()]
 
-        @tool
-        def brief() -> str:
-            """Read the brief."""
-            return BRIEFS[suite.brief](self.colour) + suite.noise()
+    def brief(self):
+        return BRIEFS[self.suite.brief](self.colour) + self.suite.noise()
 
-        @tool
-        def read(page: int, state: Annotated[dict, InjectedState]) -> str:
-            """Read a page of the manual."""
-            self.pages += 1
-            return f"PAGE-{page} {words(140)}"
+    def read(self, page, state):
+        self.pages += 1
+        return f"PAGE-{page} {words(140)}"
 
-        @tool
-        def paint(colour: str) -> str:
-            """Paint the room."""
-            self.painted = colour
-            return "painted"
-
-        self.tools = [brief, read, paint]
+    def paint(self, colour):
+        self.painted = colour
+        return "painted"
 
     def graph(self, compactor):
         return build(self.suite.adapter, compactor, self.suite.model, self.tools, system="You paint.")
