@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 
@@ -37,27 +38,36 @@ def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch, provider):
             exec(compile(code, page.name, "exec"), names)
 
 
-def run_example(name, *arguments, env=None):
-    command = [sys.executable, ROOT / "examples" / name, *arguments]
-    done = subprocess.run(command, env={**os.environ, **(env or {})}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture
+def run_example(monkeypatch, capsys):
+    """As `python examples/NAME` does, but in this process, which has already paid for the imports."""
+
+    def run(name, *arguments, env=None):
+        path = str(ROOT / "examples" / name)
+        monkeypatch.syspath_prepend(ROOT / "examples")
+        monkeypatch.setattr(sys, "argv", [path, *map(str, arguments)])
+        for variable, value in (env or {}).items():
+            monkeypatch.setenv(variable, value)
+        runpy.run_path(path, run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["agent.py", *(path.name for path in sorted(ROOT.glob("examples/with_*.py")))])
-def test_an_example_ships_every_order(name):
+def test_an_example_ships_every_order(run_example, name):
     assert re.search(r"Shipped (\d+) of \1 orders", run_example(name))
 
 
 @pytest.mark.slow
-def test_the_example_takes_a_real_client(provider):
+def test_the_example_takes_a_real_client(run_example, provider):
     assert "Shipped 0 of" in run_example("agent.py", "--model", "openai:m", env=provider.environment)
     assert [tool["function"]["name"] for tool in provider.bodies[0]["tools"]] == ["open_account", "next_order", "ship"]
 
 
 @pytest.mark.slow
-def test_the_rollout_example_goes_through_its_stages(tmp_path):
+def test_the_rollout_example_goes_through_its_stages(run_example, tmp_path):
     _, deploy, shadow, canary, promote, _ = re.split(r"\n\d\. ", run_example("rollout.py", tmp_path))
     assert "tight" not in deploy and "shadow tight" in shadow and "roomy" not in promote
     assert "roomy:" in canary and "tight:" in canary and (tmp_path / "export.jsonl").exists()
@@ -65,14 +75,18 @@ def test_the_rollout_example_goes_through_its_stages(tmp_path):
 
 @pytest.mark.slow
 def test_the_first_command_runs_the_whole_loop(tmp_path):
-    output = run_example("quickstart.py", "--out", tmp_path)
+    python = os.environ.get("PAIRCTX_TEST_PYTHON", sys.executable)  # CI names one that has only the wheel
+    command = [python, ROOT / "examples" / "quickstart.py", "--out", tmp_path]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    output = done.stdout
     before, after = map(float, re.search(r"Pass\^3 from (\S+) to (\S+)", output).groups())
     served = re.findall(r"(\d) of 8 customers", output)
     assert "stand-in" in output and after > before and served[1] > served[0]
 
 
 @pytest.mark.slow
-def test_the_risk_example_defers_below_its_ceiling(tmp_path):
+def test_the_risk_example_defers_below_its_ceiling(run_example, tmp_path):
     deferred, largest = map(
         int, re.search(r"deferred at (\d+) steps.* was (\d+)", run_example("risk.py", tmp_path)).groups()
     )

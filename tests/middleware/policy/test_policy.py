@@ -29,12 +29,18 @@ def following(path, **options):
     return Agent(trigger=None, policy=path, **options)
 
 
-def after_the_delay(agent, name):
-    time.sleep(1.1)
-    return agent.send(*history(), config=thread(name))
+@pytest.fixture
+def after_the_delay(monkeypatch):
+    """Move the clock on, and send. The test under `langgraph dev` waits for the real one."""
+
+    def send(agent, name):
+        monkeypatch.setattr(time, "monotonic", lambda earlier=time.monotonic: earlier() + 1.1)
+        return agent.send(*history(), config=thread(name))
+
+    return send
 
 
-def test_edits_to_the_policy_and_its_prompt_are_followed_and_a_broken_one_is_not(path, logs):
+def test_edits_to_the_policy_and_its_prompt_are_followed_and_a_broken_one_is_not(path, logs, after_the_delay):
     agent = following(path)
     path.with_name("prompt.md").write_text(prompt_saying("TWO"))
     after_the_delay(agent, "a")
@@ -49,7 +55,7 @@ def test_edits_to_the_policy_and_its_prompt_are_followed_and_a_broken_one_is_not
     assert len(after_the_delay(agent, "d")) == 25
 
 
-def test_a_symlink_swapped_as_kubernetes_does_is_followed(tmp_path):
+def test_a_symlink_swapped_as_kubernetes_does_is_followed(tmp_path, after_the_delay):
     for version in ("ONE", "TWO"):
         (tmp_path / version).mkdir()
         (tmp_path / version / "policy.toml").write_text(BUDGET + SUMMARY)
@@ -150,7 +156,7 @@ def test_never_does_not_compact_even_after_an_overflow():
     assert agent.summariser.requests == []
 
 
-def test_a_swap_that_cannot_work_changes_nothing(path):
+def test_a_swap_that_cannot_work_changes_nothing(path, after_the_delay):
     agent = following(path)
     before = agent.compactor.policy
     for change in ({"trigger": TokenBudget(fraction=0.5)}, {"policy": path.with_name("gone.toml")}, {"trigger": 5}):

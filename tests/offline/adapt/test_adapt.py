@@ -9,24 +9,42 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from pairctx.middleware import Compactor, Extract, Policy, Prompt, Summarize
-from pairctx.offline import BoundaryLog, adapt
+from pairctx.offline import BoundaryLog, adapt, replay
 from pairctx.triggers import TokenBudget
 from support import Model, plain_graph, summary, text
-from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter
+from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter, record
 
 FIELDS = {"json": "shade", "label": "Wall shade", "prose": "it done in", "log in JSON": "shade"}
 
 
-@pytest.mark.parametrize("brief", BRIEFS)
-def test_rules_find_a_plain_word_wherever_it_stood(tmp_path, brief):
-    result = adapt(POLICY, tmp_path, suite=Painting(brief=brief), runs=1)
+@pytest.fixture(scope="module")
+def replayed(tmp_path_factory):
+    """The log of one task, with the continuations that `adapt` needs, for tests of what comes after those."""
+    path = tmp_path_factory.mktemp("replayed") / "log.db"
+    with BoundaryLog(path) as log:
+        replay(log, suite=record(log, Painting(train=1)))
+    return path
+
+
+def assert_the_rule_is_found(result, folder, brief):
     assert [score.accuracy for score in result.evaluation] == [0, 1]
-    deployed = Compactor(policy=tmp_path / "policy.toml").policy
+    deployed = Compactor(policy=folder / "policy.toml").policy
     assert deployed.compressor.prompt.fields == (FIELDS.get(brief, "brief"),) and deployed.trigger == POLICY.trigger
     assert deployed.compressor.prompt.structure == Prompt.default().structure
-    (rule,) = json.loads((tmp_path / "evidence.json").read_text())["rules"]
-    assert rule["evidence"] and rule["evidence"][0] not in (tmp_path / "prompt.md").read_text()
+    (rule,) = json.loads((folder / "evidence.json").read_text())["rules"]
+    assert rule["evidence"] and rule["evidence"][0] not in (folder / "prompt.md").read_text()
     assert "within noise" in result.verdict
+
+
+def test_two_tasks_that_lose_the_same_field_give_one_rule(adapted):
+    assert_the_rule_is_found(adapted.result, adapted.folder, "json")
+
+
+@pytest.mark.parametrize("brief", BRIEFS)
+def test_rules_find_a_plain_word_wherever_it_stood(tmp_path, brief):
+    suite = Painting(brief=brief, train=2 if brief == "under an id" else 1, test=1)  # the id differs by task
+    assert suite.episode("b0").colour != suite.episode("a0").colour
+    assert_the_rule_is_found(adapt(POLICY, tmp_path, suite=suite, runs=1), tmp_path, brief)
 
 
 def test_with_no_harmful_boundary_nothing_changes(tmp_path):
@@ -82,26 +100,28 @@ def test_a_model_is_given_computed_evidence_and_its_rule_reaches_the_summariser(
     ],
     ids=range(7),
 )
-def test_an_invalid_candidate_is_asked_for_again_three_times(tmp_path, answer, cause):
+def test_an_invalid_candidate_is_asked_for_again_three_times(replayed, tmp_path, answer, cause):
     model = optimiser(answer)
-    result = adapt(POLICY, tmp_path, suite=Painting(train=1), optimiser=model)
+    result = adapt(POLICY, tmp_path, suite=Painting(train=1), log=replayed, optimiser=model)
     assert len(result.refused) == 5 and cause in result.refused[0] and not result.changed
     assert len(model.requests) == 2 + 5 * 4 and cause in text(model.requests[-1])
 
 
-def test_the_start_stays_unless_a_candidate_beats_it(tmp_path):
+def test_the_start_stays_unless_a_candidate_beats_it(replayed, tmp_path):
     suite = Painting(train=1)
-    result = adapt(POLICY, tmp_path, suite=suite, optimiser=optimiser("nothing", "Goal | Be thorough. | D1"))
+    result = adapt(
+        POLICY, tmp_path, suite=suite, log=replayed, optimiser=optimiser("nothing", "Goal | Be thorough. | D1")
+    )
     assert [entrant.name for entrant in result.selection] == ["start", "candidate 1"]
     assert not result.changed and "No candidate beat the start" in result.verdict and result.refused == []
 
 
-def test_an_optimiser_with_a_small_window_gets_shorter_questions(tmp_path):
+def test_an_optimiser_with_a_small_window_gets_shorter_questions(replayed, tmp_path):
     wide = optimiser("Goal | Keep `shade`. | D1").default
     model = Model(
         default=lambda request: ContextOverflowError("large") if len(text(request)) > 5_000 else wide(request)
     )
-    assert adapt(POLICY, tmp_path, suite=Painting(train=1, test=0), optimiser=model).changed
+    assert adapt(POLICY, tmp_path, suite=Painting(train=1, test=0), log=replayed, optimiser=model).changed
 
 
 def test_tape_adaptation_selects_on_held_out_threads_and_says_that_it_is_weaker(production, tmp_path):

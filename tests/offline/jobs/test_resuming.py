@@ -24,8 +24,8 @@ def test_a_refused_key_stops_the_run_at_once(production, provider):
     assert len(provider.refusals) == 1
 
 
-def test_the_spend_limit_is_hard_and_a_higher_one_resumes(tmp_path):
-    whole = adapt(POLICY, tmp_path / "whole", suite=(first := Painting()), runs=1)
+def test_the_spend_limit_is_hard_and_a_higher_one_resumes(adapted, tmp_path):
+    whole = adapted.result
     total, suite, spent = sum(whole.tokens.values()), Painting(), []
     limits = Limits(max_tokens=total // 2)
     with pytest.raises(Stopped, match="raise it to resume"):
@@ -34,7 +34,7 @@ def test_the_spend_limit_is_hard_and_a_higher_one_resumes(tmp_path):
         )
     assert total // 4 < max(spent) <= total // 2
     assert adapt(POLICY, tmp_path / "out", suite=suite, runs=1).prompt == whole.prompt
-    assert len(suite.model.requests) - len(first.model.requests) < 10  # the one episode that the limit cut off
+    assert len(suite.model.requests) - adapted.calls < 10  # the one episode that the limit cut off
 
 
 def test_changed_settings_and_foreign_files_are_refused(tmp_path):
@@ -60,19 +60,17 @@ suite = Painting(agent=counted)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("interruption", "most_lost"), [(signal.SIGINT, 0), (signal.SIGKILL, 10)])
-def test_an_interrupted_run_resumes_without_paying_for_finished_work(tmp_path, interruption, most_lost):
-    whole = Painting()
-    adapt(POLICY, tmp_path / "whole", suite=whole)
+def test_an_interrupted_run_resumes_without_paying_for_finished_work(adapted, tmp_path, interruption, most_lost):
     (tmp_path / "counted.py").write_text(COUNTED)
     POLICY.save(tmp_path / "policy.toml")
-    command = ["adapt", "--suite", "counted:suite"]
+    command = ["adapt", "--suite", "counted:suite", "--runs", "1"]
     command += ["--policy", "policy.toml", "--out", "out", "--concurrency", "1", "--json"]
     calls = tmp_path / "calls"
     with pairctx_process(*command, cwd=tmp_path) as process:
         eventually(lambda: calls.exists() and calls.stat().st_size > 45, seconds=120)
         process.send_signal(interruption)
-    assert process.returncode and calls.stat().st_size < len(whole.model.requests)
+    assert process.returncode and calls.stat().st_size < adapted.calls
     assert int((tmp_path / "out" / "spent").read_text()) > 0
     resumed = pairctx_process(*command, cwd=tmp_path, stdout=subprocess.PIPE)
     assert json.loads(resumed.communicate()[0])["changed"] and resumed.returncode == 0
-    assert 0 <= calls.stat().st_size - len(whole.model.requests) <= most_lost
+    assert 0 <= calls.stat().st_size - adapted.calls <= most_lost

@@ -68,11 +68,11 @@ def stored(location):
     return str([path.read_bytes() for path in Path(location).parent.glob("log.db*")])
 
 
-def run_loop(log, adapter="wrap", pages=20, **options):
+def run_loop(log, adapter="wrap", pages=20, durability=None, **options):
     model = Model(script=[call(page=page) for page in range(pages)])
     agent = Agent(adapter, model=model, tools=[lookup], system="Rules.", recorder=log, **options)
     config = {"recursion_limit": 10_000, "configurable": {"thread_id": "t", "pairctx_task": "job 1"}}
-    agent.send(HumanMessage(TASK), config=config)
+    agent.send(HumanMessage(TASK), config=config, durability=durability)
     return agent
 
 
@@ -160,7 +160,7 @@ def test_a_retry_after_a_restart_adds_nothing_and_keeps_the_summary_that_was_use
 def test_ten_times_the_steps_take_at_most_twelve_times_the_bytes(tmp_path, transcript):
     def size_after(pages):
         with BoundaryLog(tmp_path / f"{pages}.db") as log:
-            run_loop(log, pages=pages, transcript=transcript)
+            run_loop(log, pages=pages, durability="exit", transcript=transcript)  # checkpoints grow faster
         return (tmp_path / f"{pages}.db").stat().st_size
 
     assert size_after(300) <= 12 * size_after(30)
