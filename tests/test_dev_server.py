@@ -69,6 +69,7 @@ def server(tmp_path):
             process.wait()
 
 
+@pytest.mark.slow
 def test_recording_and_a_followed_policy_block_nothing(server, tmp_path):
     def run(graph):
         thread = server.post("/threads", json={}).json()["thread_id"]

@@ -40,6 +40,7 @@ def test_two_tasks_that_lose_the_same_field_give_one_rule(adapted):
     assert_the_rule_is_found(adapted.result, adapted.folder, "json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("brief", BRIEFS)
 def test_rules_find_a_plain_word_wherever_it_stood(tmp_path, brief):
     suite = Painting(brief=brief, train=2 if brief == "under an id" else 1, test=1)  # the id differs by task

@@ -26,6 +26,7 @@ def test_an_episode_gives_the_compactor_the_applications_own_settings(tmp_path):
         compare(Painting(episode=Pinning), [POLICY])
 
 
+@pytest.mark.slow
 def test_a_real_difference_is_told_from_noise_and_the_compressors_tokens_count():
     summarised = Policy(POLICY.trigger, Summarize(Model(default=summary())), name="summarised")
     result = compare(Painting(test=6), [FULL, POLICY, summarised, Policy(Never(), Fifo(), name="same")], runs=2)

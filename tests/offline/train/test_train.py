@@ -64,6 +64,7 @@ def test_a_planted_signal_is_found_and_one_that_names_the_task_is_not():
     assert not found.has_evidence and found.figures["auroc"].low < 0.5 < found.figures["replicate"].low
 
 
+@pytest.mark.slow
 def test_a_model_that_only_counts_tokens_gets_no_credit():
     data = corpus("none", 0)[0]
     data.draws[:] = (
@@ -76,6 +77,7 @@ def test_a_model_that_only_counts_tokens_gets_no_credit():
     )
 
 
+@pytest.mark.slow
 def test_a_feature_that_tracks_the_phase_vanishes_under_the_controls():
     figures = judge(corpus("phase", 0)[0])[1].figures
     assert (
