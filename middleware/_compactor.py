@@ -1,8 +1,9 @@
 """The object that users hold: its settings, and the four ways to put it in a graph."""
 
-import re
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,28 +15,21 @@ from langchain_core.tools import BaseTool
 from pairctx.triggers import TokenBudget, Trigger
 from pairctx.triggers._signals import require_count
 
-from ._agent_tools import COMPACT, RECALL, compact_tool, recall_tool
-from ._compressors import Compressor, Extract, PromptLike, as_prompt
-from ._engine import Engine
+from ._adapters import HOOK_VIEW_KEY, Graph, before_model, compact_tool, middleware_for, recall_tool, wrap
+from ._compressors import Compressor, PromptLike, adjusted, as_compressor, stages_of
+from ._engine import COMPACT_TOOL, RECALL_TOOL, Engine, Hooks, Recorder, Settings
 from ._errors import SettingsError
-from ._frame import Frame
-from ._literals import Finder
-from ._live_policy import LivePolicy
-from ._nodes import before_model
-from ._policy import Policy
-from ._recorder import Recorder
-from ._runner import Runner
-from ._summarize import Summarize
-from ._tokens import Counter, TokenCounter
-from ._tools import schemas_of
-from ._view import Layout, is_pinned
-from ._wrap import Graph, wrap
+from ._literals import Finder, Patterns, compile_patterns
+from ._messages import CountTokens, TokenCounter, schemas_of
+from ._policy import LivePolicy, Policy
+from ._view import Frame, Layout, is_pinned
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
 
 PolicyLike = Policy | str | PathLike[str]
-Patterns = str | re.Pattern[str] | Sequence[str | re.Pattern[str]]
+
+_DEFAULT_BUDGET = 32_000
 
 
 class Compactor:
@@ -78,7 +72,7 @@ class Compactor:
         keep_turns: int = 1,
         keep_thinking: bool = False,
         transcript: Literal["keep", "replace"] = "keep",
-        token_counter: TokenCounter | None = None,
+        token_counter: CountTokens | None = None,
         background: bool = False,
         timeout: float = 60,
         on_error: Literal["fallback", "raise"] = "fallback",
@@ -94,25 +88,35 @@ class Compactor:
                 raise SettingsError(f"{name} must be a function, not {function!r}")
         if not isinstance(recorder, Recorder | None):
             raise SettingsError(f"recorder must have a record() method, as BoundaryLog(path) has; got {recorder!r}")
-        given = None if model is None else _as_compressor(model)
+
+        compressor = None if model is None else as_compressor(model)
         if policy is not None:
-            if (trigger, prompt, literals, tool_kinds) != (None,) * 4:
+            if any(setting is not None for setting in (trigger, prompt, literals, tool_kinds)):
                 raise SettingsError("policy= sets trigger, prompt, literals and tool_kinds, so leave those out")
-        elif given is None:
+        elif compressor is None:
             raise SettingsError("give a chat model, a compressor such as Extract(), or policy=")
         else:
-            trigger = TokenBudget(32_000) if trigger is None else trigger
-            policy = Policy(trigger, adjusted(given, prompt, literals), tool_kinds=tool_kinds or {})
-        finder = Finder(compile_patterns("keep_patterns", keep_patterns), compile_patterns("never_keep", never_keep))
-        layout = Layout(Counter(token_counter), pin, keep_turns, keep_thinking)
-        engine = Engine(layout, finder, timeout, raises=on_error == "raise", background=background)
-        policies = LivePolicy(_as_source(policy), given)
-        self._runner = Runner(engine, policies, recorder, transcript == "replace", retry_overflow)
+            trigger = TokenBudget(_DEFAULT_BUDGET) if trigger is None else trigger
+            policy = Policy(trigger, adjusted(compressor, prompt, literals), tool_kinds=tool_kinds or {})
+
+        settings = Settings(
+            finder=Finder(compile_patterns("keep_patterns", keep_patterns), compile_patterns("never_keep", never_keep)),
+            layout=Layout(TokenCounter(token_counter), pin, keep_turns, keep_thinking),
+            recorder=recorder,
+            timeout=timeout,
+            background=background,
+            replaces=transcript == "replace",
+            raises=on_error == "raise",
+            retries_overflow=retry_overflow,
+        )
+        self._engine = Engine(settings, LivePolicy(_as_source(policy), compressor))
+        if settings.replaces:
+            self._engine.policies.require("originals", partial(_require_no_chain, "transcript='replace'"))
 
     @property
     def policy(self) -> Policy:
         """The policy in force."""
-        return self._runner.policies.current()
+        return self._engine.policies.current()
 
     def swap(
         self,
@@ -126,82 +130,93 @@ class Compactor:
 
         A path is followed from now on. A part that is swapped holds until the followed file next changes.
         """
-        replacing = None if compressor is None else _as_compressor(compressor)
+        new_compressor = None if compressor is None else as_compressor(compressor)
+        source = None if policy is None else _as_source(policy)
 
-        def change(old: Policy) -> Policy:
-            new = adjusted(replacing or old.compressor, prompt, None)
-            return replace(old, trigger=old.trigger if trigger is None else trigger, compressor=new)
+        def with_parts(old: Policy) -> Policy:
+            new_trigger = old.trigger if trigger is None else trigger
+            return replace(old, trigger=new_trigger, compressor=adjusted(new_compressor or old.compressor, prompt))
 
-        return self._runner.policies.swap(None if policy is None else _as_source(policy), change)
+        return self._engine.policies.swap(source, with_parts)
 
     @property
     def unused_tokens(self) -> int:
         """What background summaries have cost that no boundary has adopted, or has yet."""
-        background = self._runner.engine.background
+        background = self._engine.background
         return background.unused_tokens if background else 0
 
     def recall_tool(self, *, messages_key: str = "messages") -> BaseTool:
         """A tool with which the agent can search and read what has left its view."""
-        if self._runner.replaces:
+        settings = self._engine.settings
+        if settings.replaces:
             raise SettingsError(
                 "with transcript='replace', what leaves the view is gone, so there is nothing to recall"
             )
-        engine = self._runner.engine
-        engine.tools.add(RECALL)
-        return recall_tool(engine.layout, engine.finder.redact, messages_key)
+        self._engine.tools.add(RECALL_TOOL)
+        return recall_tool(settings.layout, settings.finder.redact, messages_key)
 
     def compact_tool(self) -> BaseTool:
         """A tool with which the agent can ask for a compaction."""
-        self._runner.engine.tools.add(COMPACT)
+        self._engine.tools.add(COMPACT_TOOL)
         return compact_tool()
 
     def wrap(self, app: Graph, node: str | Sequence[str] | None = None, *, messages_key: str | None = None) -> Graph:
         """A copy of a compiled graph whose model node is given the view in place of the transcript."""
-        self._runner.policies.serve_blind("wrap")
-        return wrap(app, self._runner, node, messages_key)
+        self._engine.policies.require("window", partial(_require_known_window, "wrap"))
+        return wrap(app, self._engine, node, messages_key)
 
     def middleware(self) -> "AgentMiddleware[Any, Any, Any]":
-        """For `create_agent(..., middleware=[...])`."""
-        from ._agent_middleware import CompactionMiddleware
-
-        return CompactionMiddleware(self._runner)
+        """The adapter for `create_agent(..., middleware=[...])`."""
+        return middleware_for(self._engine)
 
     def node(
         self, *, messages_key: str = "messages", system_prompt: str | None = None, tools: Sequence[Any] = ()
     ) -> Runnable[Any, Any]:
         """A node to place before the model node. It replaces the transcript, since that node reads it."""
-        self._runner.policies.serve_blind("node")
-        return before_model(self._runner, _given_frame(system_prompt, tools), messages_key, None)
+        self._engine.policies.require("window", partial(_require_known_window, "node"))
+        self._engine.policies.require("originals", partial(_require_no_chain, "node()"))
+        return before_model(self._engine, _given_frame(system_prompt, tools), messages_key, None)
 
     def pre_model_hook(self, *, system_prompt: str | None = None, tools: Sequence[Any] = ()) -> Runnable[Any, Any]:
-        """For `create_react_agent(..., pre_model_hook=...)`."""
-        self._runner.policies.serve_blind("pre_model_hook")
-        return before_model(self._runner, _given_frame(system_prompt, tools), "messages", "llm_input_messages")
+        """The adapter for `create_react_agent(..., pre_model_hook=...)`."""
+        self._engine.policies.require("window", partial(_require_known_window, "pre_model_hook"))
+        return before_model(self._engine, _given_frame(system_prompt, tools), "messages", HOOK_VIEW_KEY)
+
+
+def engine_of(compactor: Compactor) -> Engine:
+    """The front door, for offline work that has no graph to put the compactor in."""
+    return compactor._engine
+
+
+def with_hooks(compactor: Compactor, hooks: Hooks) -> Compactor:
+    """A twin of the compactor that runs every step with these hooks, for offline work that does have a graph."""
+    twin = copy.copy(compactor)
+    twin._engine = copy.copy(compactor._engine)
+    twin._engine.hooks = hooks
+    return twin
+
+
+def _require_known_window(adapter: str, policy: Policy) -> None:
+    if policy._needs_window:
+        raise SettingsError(f"{adapter}() cannot see the agent's window, so a budget's fraction needs window= too")
+
+
+def _require_no_chain(replacer: str, policy: Policy) -> None:
+    if len(stages_of(policy.compressor)) > 1:
+        raise SettingsError(
+            f"{replacer} would write a chain's masked results over the originals before they were summarised: "
+            "use the chain's last compressor alone, or keep the transcript"
+        )
+    if policy.canary:
+        _require_no_chain(replacer, policy.canary.policy)
 
 
 def _as_source(policy: PolicyLike) -> Policy | Path:
-    if not isinstance(policy, Policy | str | PathLike):
+    if isinstance(policy, Policy):
+        return policy
+    if not isinstance(policy, str | PathLike):
         raise SettingsError(f"policy must be a Policy or the path of a policy file, not {policy!r}")
-    return policy if isinstance(policy, Policy) else Path(policy)
-
-
-def _as_compressor(model: Any) -> Compressor:
-    if isinstance(model, type):
-        raise SettingsError(f"pass an instance, {model.__name__}(...), not the class")
-    return model if isinstance(model, Compressor) else Summarize(model)
-
-
-def adjusted(compressor: Compressor, prompt: PromptLike | None, literals: bool | None) -> Compressor:
-    if prompt is None and literals is None:
-        return compressor
-    if isinstance(compressor, Summarize):
-        literals = compressor.literals if literals is None else literals
-        return replace(compressor, prompt=as_prompt(prompt or compressor.prompt), literals=literals)
-    if isinstance(compressor, Extract) and literals is not False:
-        return Extract(prompt or compressor.prompt)
-    raise SettingsError(
-        f"{'prompt=' if literals is None else 'literals='} does not apply to {type(compressor).__name__}"
-    )
+    return Path(policy)
 
 
 def _given_frame(system_prompt: str | None, tools: Sequence[Any]) -> Frame:
@@ -211,13 +226,3 @@ def _given_frame(system_prompt: str | None, tools: Sequence[Any]) -> Frame:
 def _require_choice(name: str, value: str, *choices: str) -> None:
     if value not in choices:
         raise SettingsError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
-
-
-def compile_patterns(name: str, patterns: Patterns) -> list[re.Pattern[str]]:
-    try:
-        compiled = [re.compile(p) for p in ([patterns] if isinstance(patterns, str | re.Pattern) else patterns)]
-    except re.error as error:
-        raise SettingsError(f"{name}: {error.pattern!r} is not a regular expression: {error}") from None
-    if empty := [pattern.pattern for pattern in compiled if pattern.fullmatch("")]:
-        raise SettingsError(f"{name}: {empty[0]!r} matches the empty text, and so everywhere")
-    return compiled

@@ -1,22 +1,56 @@
+"""The shape of the packages. import-linter holds their layers; see pyproject.toml."""
+
 import ast
 import importlib
+import importlib.util
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from support import ROOT
 
 LAYERS = ["triggers", "middleware", "offline"]
+ROOMS = {
+    f"pairctx.{path.parts[-3]}.{path.parts[-2]}" for layer in LAYERS for path in (ROOT / layer).glob("_*/__init__.py")
+}
+
+
+def imports_of(path):
+    """Each module that the file imports from, in full, with the names that it takes."""
+    package = ".".join(["pairctx", *path.relative_to(ROOT).parts[:-1]])
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield module, [alias.name for alias in node.names]
+        elif isinstance(node, ast.Import):
+            yield from ((alias.name, []) for alias in node.names)
 
 
 @pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_one_way(layer):
-    nodes = [node for path in (ROOT / layer).rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
-    imported = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-    imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    above = tuple(f"pairctx.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :])
-    assert imported and [name for name in imported if name.startswith(above)] == []
+def test_a_room_is_entered_only_by_what_it_exports(layer):
+    trespasses = []
+    for path in (ROOT / layer).rglob("*.py"):
+        own_room = f"pairctx.{layer}.{path.parent.name}"
+        for module, names in imports_of(path):
+            room = ".".join(module.split(".")[:3])
+            if room not in ROOMS or room == own_room:
+                continue
+            if module != room or not set(names) <= set(importlib.import_module(room).__all__):
+                trespasses.append(f"{path.relative_to(ROOT)} takes {names} from {module}")
+    assert ROOMS and trespasses == []
+
+
+@pytest.mark.parametrize("layer", ["middleware", "offline"])
+def test_few_modules_lie_outside_the_rooms(layer):
+    assert len(list((ROOT / layer).glob("*.py"))) <= 8
+
+
+def test_every_folder_reaches_the_wheel():
+    files = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.*") if "__pycache__" not in path.parts]
+    folders = {".".join(["pairctx", *path.relative_to(ROOT).parts[:-1]]) for path in files}
+    assert folders == set(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"])
 
 
 @pytest.mark.parametrize("layer", LAYERS)

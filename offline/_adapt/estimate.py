@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from pairctx.middleware import Policy, Summarize
-from pairctx.middleware._content import to_json
-from pairctx.middleware._tokens import Counter
-from pairctx.middleware._tools import schemas_of
+from pairctx.middleware._compressors import last_link
+from pairctx.middleware._messages import TokenCounter, schemas_of, to_json
 from pairctx.triggers import Signals
 from pairctx.triggers._signals import decide
 
@@ -120,14 +119,14 @@ def estimate(
 def _sizes(policy: Policy, cases: Sequence[Case] | None) -> _Sizes:
     """Measure the sizes on logged boundaries, or with none, guess them from the policy."""
     if cases:
-        counter = Counter()
+        counter = TokenCounter()
         view = fmean(case.boundary.tokens_before for case in cases)
         frames = [to_json([case.boundary.system, case.boundary.tools]) for case in cases[:_CASES_SAMPLED]]
         frame = fmean(counter.text(text) for text in frames)
     else:
         view = decide(policy.trigger, Signals(tokens=0, window=_WINDOW)).budget or _BUDGET
         frame = _SYSTEM_PROMPT
-    summary = _VIEWS_A_SUMMARY * view if isinstance(policy.compressor, Summarize) else 0
+    summary = _VIEWS_A_SUMMARY * view if isinstance(last_link(policy.compressor), Summarize) else 0
     return _Sizes(view, frame, summary)
 
 
@@ -150,7 +149,7 @@ def _on_suite(suite: Suite, cases: Sequence[Case] | None, sizes: _Sizes, runs: i
     with opened(suite, train[0]) as episode:
         steps = max_steps(episode) / 2
         if not cases:
-            schemas = Counter().text(to_json(schemas_of(episode.tools)))
+            schemas = TokenCounter().text(to_json(schemas_of(episode.tools)))
             sizes = replace(sizes, frame=sizes.frame + schemas)
 
     one_run = steps * (_VIEWS_A_STEP * sizes.view + sizes.frame) + _BOUNDARIES_A_RUN * sizes.summary

@@ -11,10 +11,8 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from pairctx.middleware._actions import actions_in
-from pairctx.middleware._content import calls_of, full_text, leaves, text_of, to_json
-from pairctx.middleware._entries import as_message
 from pairctx.middleware._literals import USER_MESSAGES, label_before, mentions, sentence_at
+from pairctx.middleware._messages import actions_in, as_message, calls_of, full_text, leaves, text_of, to_json
 
 from .._jobs import Work
 from .._replay import Case, Effect

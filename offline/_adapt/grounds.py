@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -11,14 +11,15 @@ from typing import Any
 
 from langchain_core.messages import SystemMessage
 
-from pairctx.middleware import Policy
-from pairctx.middleware._content import blocks
-from pairctx.middleware._effects import run
-from pairctx.middleware._frame import Frame
-from pairctx.middleware._step import Request
+from pairctx.middleware import Compactor, Policy
+from pairctx.middleware._compactor import engine_of
+from pairctx.middleware._compressors import last_link, stages_of
+from pairctx.middleware._engine import Request
+from pairctx.middleware._io import run
+from pairctx.middleware._view import Frame, with_other_block
 from pairctx.triggers import TokenBudget
 
-from .._episodes import Score, patient_compactor, run_episodes, score, tasks_of
+from .._episodes import NO_TIMEOUT, Score, patient_hooks, run_episodes, score, tasks_of
 from .._errors import Stopped
 from .._jobs import Job, Lab, Meter
 from .._log import Encoder, Selection
@@ -66,7 +67,7 @@ class SuiteGround:
         cases = [case for case in cases_of(self.lab.log.boundaries(selection)) if case.task not in test_only]
         boundaries = Counter(case.task for case in cases)
         self.tasks = sorted(train, key=lambda task: -boundaries[task])[:SELECTION_TASKS]
-        return cases
+        return shaped_by_prompt(cases, start)
 
     def try_out(self, policies: Sequence[Policy]) -> list[Trial]:
         """Run each policy once on the selection tasks. The best pass rate wins, then the fewest steps."""
@@ -106,7 +107,7 @@ class TapeGround:
 
     def collect(self, start: Policy) -> list[Case]:
         """Return the boundaries to learn from, and hold others out for selection."""
-        cases = list(cases_of(self.lab.log.boundaries()))
+        cases = shaped_by_prompt(cases_of(self.lab.log.boundaries()), start)
         learning, self.held_out = split_cases(cases, self.seed)
         return learning
 
@@ -186,30 +187,47 @@ def split_cases(cases: Sequence[Case], seed: int) -> tuple[list[Case], list[Case
 def _recompress(
     policy: Policy, cases: Sequence[Case], meter: Meter, encoder: Encoder
 ) -> tuple[dict[str, Any], list[Any]]:
-    """The thread's summaries under this policy's compressor, at the logged points and budgets."""
-    engine, states, summaries = patient_compactor(policy, meter)._runner.engine, dict[str | None, Any](), []
+    """Write the thread's summaries again under this policy's compressor, at the logged points and budgets."""
+    engine = engine_of(Compactor(policy=policy, timeout=NO_TIMEOUT))
+    states: dict[str, Any] = {}
+    summaries = []
     for case in cases:
         boundary = case.boundary
-        budgeted = Policy(TokenBudget(boundary.budget or boundary.tokens_before), policy.compressor)
-        frame = Frame([SystemMessage(text) for text in boundary.system], boundary.tools)
-        request = Request(case.history, states.get(boundary.previous), frame, scope=boundary.id, focus="")
-        step = run(engine.step(request, budgeted))
-        if meter.errors and step.boundary and step.boundary.fallback:
+        budget = TokenBudget(boundary.budget or boundary.tokens_before)
+        request = Request(
+            transcript=case.history,
+            saved=_latest_state(case, states),
+            frame=Frame([SystemMessage(text) for text in boundary.system], boundary.tools),
+            cache_key=boundary.id,
+            override=Policy(budget, last_link(policy.compressor)),  # a summary was written here, so none is skipped
+            focus="",
+        )
+        _, outcome = run(engine.step(request, hooks=patient_hooks(meter)))
+        if outcome.view is None:
+            raise ValueError(f"compaction failed at the boundary {boundary.id}")
+        if meter.errors and outcome.boundary and outcome.boundary.fallback:
             raise meter.errors[-1][1]
-        states[boundary.id] = step.view.state.dump()
-        summaries.append(step.view.state.block)
+        states[boundary.id] = outcome.view.state.dump()
+        summaries.append(outcome.view.state.block)
     return {"summaries": summaries}, []
 
 
+def _latest_state(case: Case, states: dict[str, Any]) -> Any:
+    """The state after the last boundary before this one that was made again, if there is one."""
+    unseen = dict(case.thread)
+    earlier = case.boundary.previous
+    while earlier in unseen and earlier not in states:
+        earlier = unseen.pop(earlier).previous
+    return states.get(earlier or "")
+
+
 def _with_summary(case: Case, summary: str) -> Case:
-    old, post = case.boundary.summary, case.view("post")
-    for at, message in enumerate(post):
-        if old and message.type == "human":
-            content: Any = [
-                {**b, "text": b["text"].replace(old, summary)} if "text" in b else b for b in blocks(message.content)
-            ]
-            post[at] = message.model_copy(
-                update={"content": content[0]["text"] if isinstance(message.content, str) else content}
-            )
-            break
+    post = with_other_block(case.view("post"), case.boundary.summary, summary)
     return replace(case, boundary=case.boundary.model_copy(update={"post": post}))
+
+
+def shaped_by_prompt(cases: Iterable[Case], policy: Policy) -> list[Case]:
+    """Leave out the boundaries at which a chain only masked results, since no prompt can change those."""
+    if len(stages_of(policy.compressor)) == 1:
+        return list(cases)
+    return [case for case in cases if not case.folded_nothing]

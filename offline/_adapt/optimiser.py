@@ -6,10 +6,7 @@ from functools import partial
 from typing import Any
 
 from pairctx.middleware import Prompt
-from pairctx.middleware._content import clip, full_text, quote
-from pairctx.middleware._entries import as_message, digest
-from pairctx.middleware._errors import is_overflow
-from pairctx.middleware._frame import name_of
+from pairctx.middleware._messages import as_message, clip, digest, full_text, is_overflow, name_of, quote
 
 from .._errors import Stopped
 from .._jobs import Job, Lab, Meter, Work

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pairctx.middleware import Policy
-from pairctx.middleware._content import full_text
+from pairctx.middleware._messages import full_text
 
 from .._jobs import Lab
 from .._replay import Effect, halve

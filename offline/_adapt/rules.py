@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel
 
 from pairctx.middleware import Prompt
-from pairctx.middleware._entries import Entry
 from pairctx.middleware._literals import Finder, kind_of_field, mentions
+from pairctx.middleware._messages import Entry
 
 from .evidence import Evidence, Value
 

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from pairctx.middleware import Policy, Prompt
-from pairctx.middleware._compactor import adjusted
-from pairctx.middleware._compressors import prompt_of
+from pairctx.middleware._compressors import adjusted, last_stage
 
 from .adaptation import Adaptation, Entrant
 from .grounds import Ground
@@ -44,8 +43,8 @@ def select(
 
 def prompt_in(policy: Policy) -> Prompt:
     """Return the prompt of the policy's compressor, or the default one if it has none."""
-    return prompt_of(policy.compressor) or Prompt.default()
+    return last_stage(policy.compressor).prompt or Prompt.default()
 
 
 def _with_prompt(policy: Policy, prompt: Prompt) -> Policy:
-    return replace(policy, compressor=adjusted(policy.compressor, prompt, None))
+    return replace(policy, compressor=adjusted(policy.compressor, prompt))

@@ -10,10 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from pairctx.middleware import Extract, Policy, Summarize
-from pairctx.middleware._actions import ErrorRule
-from pairctx.middleware._actions import is_error as default_rule
-from pairctx.middleware._frame import name_of
-from pairctx.middleware._summarize import as_model
+from pairctx.middleware._compressors import last_link, last_stage
+from pairctx.middleware._messages import ErrorRule, as_model, name_of
+from pairctx.middleware._messages import is_error as default_rule
 from pairctx.triggers._log import log as emit
 from pairctx.triggers._signals import require_count
 
@@ -69,7 +68,7 @@ def adapt(
     settings = {
         "method": f"{method} locked" if is_locked else method,
         "policy": start.hash,
-        "model": _name(getattr(start.compressor, "model", None)),
+        "model": _name(last_stage(start.compressor).model),
         "optimiser": result.optimiser,
         "agent": agent_of(replayer),
         "tasks": suite and {"train": tasks_of(suite, "train"), "test": tasks_of(suite, "test")},
@@ -143,7 +142,7 @@ def _starting_policy(policy: Policy | Location, model: Any, suite: Suite | None,
     if suite is not None and not tasks_of(suite, "train"):
         raise SuiteError("the suite has no 'train' tasks")
     start = policy if isinstance(policy, Policy) else Policy.load(policy, model)
-    if not isinstance(start.compressor, Summarize | Extract):
+    if not isinstance(last_link(start.compressor), Summarize | Extract):
         raise ValueError(
             f"{type(start.compressor).__name__} has no prompt to adapt: use the kind 'summary' or 'extract'"
         )

@@ -1,7 +1,7 @@
 """Run the engine over recorded conversations, with no agent model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from itertools import takewhile
 from typing import Any
 from uuid import uuid4
@@ -9,13 +9,11 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, BaseMessage
 
 from pairctx.middleware import Compactor
-from pairctx.middleware._content import calls_of, full_text, leaves
-from pairctx.middleware._effects import Effect, run
-from pairctx.middleware._frame import Frame
-from pairctx.middleware._recorder import BoundaryRecord, Site
-from pairctx.middleware._state import STATE_KEY
-from pairctx.middleware._step import Request, Step
-from pairctx.middleware._turns import entries_of
+from pairctx.middleware._compactor import engine_of
+from pairctx.middleware._engine import BoundaryRecord, Request, Site, Step
+from pairctx.middleware._io import Operation, run
+from pairctx.middleware._messages import calls_of, entries_of, full_text, leaves
+from pairctx.middleware._view import STATE_KEY, Frame
 
 from .._importers import Conversation
 
@@ -83,25 +81,29 @@ def needed_ids(history: Iterable[BaseMessage], reply: BaseMessage) -> list[str]:
 
 
 def _steps(conversation: Conversation, compactor: Compactor) -> Iterator[tuple[int, Step]]:
-    saved, frame, runner = None, Frame(tools=conversation.tools), replace(compactor._runner, replaces=False)
-    run_id = uuid4().hex  # two conversations with one id must not share a summary
+    """Each recorded reply's position, with the step that would have come before it."""
+    engine = engine_of(compactor)
+    frame = Frame(tools=conversation.tools)
+    cache_key = uuid4().hex  # two conversations with one id must not share a summary
+    saved = None
     for at, message in enumerate(conversation.messages):
-        if isinstance(message, AIMessage) and at:
-            request = Request(
-                conversation.messages[:at],
-                saved,
-                frame,
-                conversation.id,
-                conversation.id,
-                run_id,
-                Site(task=conversation.task),
-            )
-            _, outcome = run(runner.step(request, _Recorded(frame, conversation.messages, at)))
-            if outcome.step is None:
-                raise ValueError(f"conversation {conversation.id}: compaction failed before message {at + 1}")
-            saved = outcome.update.get(STATE_KEY, saved)
-            yield at, outcome.step
-    if flush := getattr(runner.recorder, "flush", None):
+        if at == 0 or not isinstance(message, AIMessage):
+            continue
+        request = Request(
+            transcript=conversation.messages[:at],
+            saved=saved,
+            frame=frame,
+            thread_id=conversation.id,
+            log_name=conversation.id,
+            cache_key=cache_key,
+            site=Site(task=conversation.task),
+        )
+        _, outcome = run(engine.step(request, _Recorded(frame, conversation.messages, at)))
+        if outcome.step is None:
+            raise ValueError(f"conversation {conversation.id}: compaction failed before message {at + 1}")
+        saved = outcome.update.get(STATE_KEY, saved)
+        yield at, outcome.step
+    if flush := getattr(engine.settings.recorder, "flush", None):
         flush()  # a simulation could outrun the recorder's buffer
 
 
@@ -113,32 +115,45 @@ class _Recorded:
     messages: Sequence[BaseMessage]
     at: int
 
-    def effect(self, outcome: object) -> Effect:
-        return Effect(lambda: self.messages[self.at])
+    def operation(self, outcome: object) -> Operation:
+        return Operation(lambda: self.messages[self.at])
 
     def reply_in(self, result: Any) -> Sequence[Any]:
-        return [result, *takewhile(lambda message: message.type == "tool", self.messages[self.at + 1 :])]
+        results = takewhile(lambda message: message.type == "tool", self.messages[self.at + 1 :])
+        return [result, *results]
 
 
 def _add_request(result: Simulation, step: Step, history: Iterable[BaseMessage], reply: BaseMessage) -> None:
-    view, budget = step.view, step.decision.budget
-    whole = view.layout.counter.entries(entry for entry in entries_of(view.turns) if entry.role != "system")
+    view = step.view
+    budget = step.decision.budget
+    uncompacted = view.layout.size(entries_of(view.turns))
     result.requests += 1
     result.peak_tokens = max(result.peak_tokens, view.tokens)
-    result.peak_tokens_uncompacted = max(result.peak_tokens_uncompacted, whole)
+    result.peak_tokens_uncompacted = max(result.peak_tokens_uncompacted, uncompacted)
     result.total_tokens += view.tokens
-    result.total_tokens_uncompacted += whole
-    if budget:
-        result.over_budget += view.tokens > budget
-        result.over_budget_uncompacted += whole > budget
-    if whole > budget if budget else view.state.boundaries:
+    result.total_tokens_uncompacted += uncompacted
+    if budget and view.tokens > budget:
+        result.over_budget += 1
+    if budget and uncompacted > budget:
+        result.over_budget_uncompacted += 1
+
+    needs_compaction = uncompacted > budget if budget else view.state.boundaries > 0
+    if needs_compaction:
         ids = needed_ids(history, reply)
         result.needed_ids += len(ids)
-        result.needed_ids_in_view += sum(value in view.text for value in ids)
+        result.needed_ids_in_view += len([value for value in ids if value in view.text])
 
 
 def _add_boundary(result: Simulation, boundary: BoundaryRecord, conversation: str) -> None:
     result.compressor_calls += boundary.usage.calls
     result.compressor_tokens += boundary.usage.tokens
-    sizes, views = (boundary.tokens_before, boundary.tokens_after), (list(boundary.pre), list(boundary.post))
-    result.boundaries.append(SimulatedBoundary(conversation, boundary.signals.steps, *sizes, boundary.fallback, *views))
+    simulated = SimulatedBoundary(
+        conversation=conversation,
+        step=boundary.signals.steps,
+        tokens_before=boundary.tokens_before,
+        tokens_after=boundary.tokens_after,
+        fallback=boundary.fallback,
+        before=list(boundary.pre),
+        after=list(boundary.post),
+    )
+    result.boundaries.append(simulated)

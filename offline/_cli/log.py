@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from langchain_core.messages import SystemMessage
 
-from pairctx.middleware._data import as_data
+from pairctx.middleware._messages import as_data
 
 from .._importers import is_database
 from .._log import BoundaryLog, Placeholders

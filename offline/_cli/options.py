@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from pairctx.middleware._actions import ErrorPattern as Matching
-from pairctx.middleware._actions import ErrorRule, is_error
+from pairctx.middleware._messages import ErrorPattern as Matching
+from pairctx.middleware._messages import ErrorRule, is_error
 
 from .._errors import Stopped
 from .._log import Selection

@@ -7,7 +7,8 @@ import typer
 from langchain_core.runnables import RunnablePassthrough
 
 from pairctx.middleware import Policy, Summarize
-from pairctx.middleware._kinds import describe
+from pairctx.middleware._compressors import last_link
+from pairctx.middleware._policy import describe
 
 from .options import AsJson, plain_errors
 from .terminal import print_json, say
@@ -31,7 +32,7 @@ def check(file: Annotated[Path, typer.Argument(help="A policy file.")], as_json:
 
 
 def _report(policy: Policy) -> dict[str, Any]:
-    needs_model = isinstance(policy.compressor, Summarize)
+    needs_model = isinstance(last_link(policy.compressor), Summarize)
     canary: dict[str, Any] | None = None
     if policy.canary:
         canary = {"share": policy.canary.share, **_report(policy.canary.policy)}

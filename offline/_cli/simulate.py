@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from pairctx.middleware import Compactor, Extract
-from pairctx.middleware._data import as_data
+from pairctx.middleware._messages import as_data
 from pairctx.triggers import TokenBudget
 
 from .._api import Simulation, simulate

@@ -11,8 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 from rich.table import Table
 
-from pairctx.middleware._content import full_text
-from pairctx.middleware._entries import as_message
+from pairctx.middleware._messages import as_message, full_text
 
 from .._episodes import Score
 

@@ -5,13 +5,14 @@ A `Suite` is the user's set of tasks, and an `Episode` is one attempt at one of 
 """
 
 from .idle import idle_passes
-from .play import Play, patient_compactor
+from .play import NO_TIMEOUT, Play, patient_hooks
 from .runs import Run, identity, run_episodes
 from .scores import Comparison, Score, score
 from .suite import MENDING, Episode, Suite, load_suite, max_steps, name_of_suite, opened, tasks_of
 
 __all__ = [
     "MENDING",
+    "NO_TIMEOUT",
     "Comparison",
     "Episode",
     "Play",
@@ -24,7 +25,7 @@ __all__ = [
     "max_steps",
     "name_of_suite",
     "opened",
-    "patient_compactor",
+    "patient_hooks",
     "run_episodes",
     "score",
     "tasks_of",

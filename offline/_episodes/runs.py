@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from pairctx.middleware import Policy, StepRecord
-from pairctx.middleware._frame import name_of
+from pairctx.middleware._compressors import last_stage
+from pairctx.middleware._messages import name_of
 
 from .._errors import Stopped, SuiteError
 from .._jobs import Job, Lab, Meter, Work
@@ -84,7 +85,7 @@ def _runs_under(policy: Policy, done: Sequence[Work]) -> list[Run]:
 
 def identity(policy: Policy) -> str:
     """Return the policy's hash with its model's name. The hash leaves out the model, which the application supplies."""
-    model = name_of(getattr(policy.compressor, "model", None))
+    model = name_of(last_stage(policy.compressor).model)
     return f"{policy.hash} {model}" if model else policy.hash
 
 

@@ -14,7 +14,7 @@ from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 
 from pairctx.middleware import Compactor
-from pairctx.middleware._entries import digest
+from pairctx.middleware._messages import digest
 
 from .._errors import SuiteError
 from .._jobs import remake_on_workers

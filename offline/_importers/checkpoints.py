@@ -15,7 +15,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, StateGraph
 from langgraph.graph.message import add_messages
 
-from pairctx.middleware._entries import as_message
+from pairctx.middleware._messages import as_message
 
 from .._databases import database_url
 from .._errors import FileFormatError, LogError

@@ -10,7 +10,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from pairctx.middleware._entries import digest
+from pairctx.middleware._messages import digest
 
 from .._errors import FileFormatError
 from .messages import is_message, read_message, with_lower_keys

@@ -4,8 +4,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, messages_from_dict
 
-from pairctx.middleware._content import blocks, calls_of, without_results
-from pairctx.middleware._entries import as_message
+from pairctx.middleware._messages import as_message, blocks, calls_of, without_results
 
 _LANGCHAIN_TYPES = {"user": "human", "assistant": "ai", "aimessagechunk": "ai"}
 

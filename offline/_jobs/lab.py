@@ -10,10 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pairctx.middleware._effects import detach
-from pairctx.middleware._entries import digest
-from pairctx.middleware._graph import inherited
-from pairctx.middleware._vocabulary import wait_for_vocabulary
+from pairctx.middleware._io import detach, inherited
+from pairctx.middleware._messages import digest, wait_for_vocabulary
 from pairctx.triggers._signals import require_count
 
 from .._errors import Stopped, SuiteError

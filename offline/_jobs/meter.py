@@ -13,10 +13,7 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.outputs import LLMResult
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from pairctx.middleware._content import to_json
-from pairctx.middleware._entries import Entry
-from pairctx.middleware._errors import is_overflow
-from pairctx.middleware._frame import REPLY_LIMITS
+from pairctx.middleware._messages import Entry, is_overflow, reply_limit, to_json
 
 from .._errors import Stopped
 from .spend import Spend
@@ -68,7 +65,7 @@ class Meter(BaseCallbackHandler):
         params = kwargs.get("invocation_params") or {}
         schemas = [SystemMessage(to_json(params["tools"]))] if params.get("tools") else []
         counted = self._count([*request, *schemas])
-        reserved = self._reserve(counted, _longest_reply(params))
+        reserved = self._reserve(counted, reply_limit(params) or _ASSUMED_REPLY_TOKENS)
         role = _role(kwargs.get("metadata") or {})
         self._calls[run_id] = _Call(role, counted, reserved, marked=_mark(request, run_id))
 
@@ -126,13 +123,6 @@ class Meter(BaseCallbackHandler):
         if call:
             _unmark(call.marked)
         return call
-
-
-def _longest_reply(params: dict[str, Any]) -> Any:
-    for name in REPLY_LIMITS:
-        if params.get(name):
-            return params[name]
-    return _ASSUMED_REPLY_TOKENS
 
 
 def _role(metadata: dict[str, Any]) -> str:

@@ -13,8 +13,7 @@ from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
 
-from pairctx.middleware._summarize import as_model
-from pairctx.middleware._vocabulary import wait_for_vocabulary
+from pairctx.middleware._messages import as_model, wait_for_vocabulary
 from pairctx.triggers._log import log
 
 from .._errors import Stopped

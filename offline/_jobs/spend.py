@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from pairctx.middleware._tokens import Counter
+from pairctx.middleware._messages import TokenCounter
 
 from .._files import write_private
 
@@ -38,7 +38,7 @@ class Spend:
     def __init__(self, limit: int | None, journal: Journal | None = None) -> None:
         self.limit = limit
         self.spent = journal.get() if journal else 0
-        self.counter = Counter()
+        self.counter = TokenCounter()
         self._journal = journal
         self._reserved = 0
         self._undercount = _FIRST_UNDERCOUNT

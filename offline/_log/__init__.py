@@ -11,7 +11,7 @@ from .encoding import Encoder, PendingStep
 from .redaction import Placeholders
 from .rows import AnyRow, BoundaryRow, WorkRow
 from .selection import Selection
-from .thread import HORIZON, Boundary, Thread, block_of, message_from, unreplaced
+from .thread import HORIZON, Boundary, Thread, message_from, unreplaced
 
 __all__ = [
     "HORIZON",
@@ -26,7 +26,6 @@ __all__ = [
     "Thread",
     "Transcript",
     "WorkRow",
-    "block_of",
     "chain",
     "message_from",
     "unreplaced",

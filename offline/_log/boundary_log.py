@@ -17,8 +17,8 @@ from typing import Any, Self
 from cachetools import LRUCache
 
 from pairctx.middleware import SettingsError, StepRecord
-from pairctx.middleware._data import as_data
-from pairctx.middleware._effects import detach
+from pairctx.middleware._io import detach
+from pairctx.middleware._messages import as_data
 from pairctx.middleware._policy import in_share, require_share
 from pairctx.triggers._log import log
 from pairctx.triggers._signals import require_count

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pairctx.middleware import StepRecord
-from pairctx.middleware._entries import Entry
+from pairctx.middleware._messages import Entry
 
 
 @dataclass(eq=False, slots=True)

@@ -8,10 +8,8 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from pairctx.middleware import StepRecord
-from pairctx.middleware._content import text_of
-from pairctx.middleware._data import as_data
-from pairctx.middleware._entries import as_message, digest
-from pairctx.middleware._recorder import BoundaryRecord, GraphState
+from pairctx.middleware._engine import BoundaryRecord, GraphState
+from pairctx.middleware._messages import as_data, as_message, digest, text_of
 from pairctx.triggers import Decision, features
 from pairctx.triggers._signals import Activity
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pairctx.middleware._data import is_data
-from pairctx.middleware._entries import digest
+from pairctx.middleware._messages import digest, is_data
 
 from .._errors import FileFormatError
 from .._files import private_file

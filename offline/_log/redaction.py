@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pairctx.middleware._compactor import compile_patterns
+from pairctx.middleware._literals import compile_patterns
 
 from .rows import BoundaryRow, MessageRow, OutcomeRow, Row, RowT, ValueRow, WorkRow
 

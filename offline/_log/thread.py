@@ -6,10 +6,8 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage, messages_from_dict
 
-from pairctx.middleware._actions import actions_in, is_error
-from pairctx.middleware._content import text_of
-from pairctx.middleware._entries import as_message
-from pairctx.middleware._rewriting import block_in
+from pairctx.middleware._messages import actions_in, as_message, judge_actions
+from pairctx.middleware._view import block_in
 
 from .._importers import Conversation
 from .rows import (
@@ -51,7 +49,7 @@ class Boundary(Resumption):
         """All that the view shows for the folded turns: the compressor's text and the literals."""
         # A redacted boundary has no outlines to say whether there is a block.
         if self.redacted or "block" in self.outlines["post"]:
-            return block_of(self.post)
+            return block_in(self.post)
         return ""
 
     @property
@@ -61,14 +59,13 @@ class Boundary(Resumption):
     @property
     def _aftermath(self) -> dict[str, int]:
         """Of the first five tool calls afterwards: how many there were, failed, and had been made before."""
-        seen = {action.key for action in actions_in(map(as_message, self.transcript))}
-        counts = {"calls_after": 0, "errors_after": 0, "repeats_after": 0}
-        for action in actions_in(map(as_message, self.afterwards))[:HORIZON]:
-            counts["calls_after"] += 1
-            counts["errors_after"] += bool(action.result and is_error(action.result))
-            counts["repeats_after"] += action.key in seen
-            seen.add(action.key)
-        return counts
+        earlier = actions_in(map(as_message, self.transcript))
+        later = judge_actions(actions_in(map(as_message, self.afterwards))[:HORIZON], earlier=earlier)
+        return {
+            "calls_after": len(later),
+            "errors_after": len([action for action in later if action.failed]),
+            "repeats_after": len([action for action in later if action.repeated]),
+        }
 
     def facts(self) -> dict[str, Any]:
         """Return everything but the messages and the state, as JSON data."""
@@ -256,11 +253,6 @@ def unreplaced(transcript: list[Any], latest: str | None, boundaries: dict[str, 
             transcript = [*boundary.transcript, *transcript[boundary.resumes_at :]]
         latest = boundary.previous
     return [as_message(message) for message in transcript]
-
-
-def block_of(view: Iterable[Any]) -> str:
-    carrier = next((message for message in map(as_message, view) if message.type == "human"), None)
-    return block_in(text_of(carrier.content)) if carrier else ""
 
 
 def message_from(data: dict[str, Any]) -> BaseMessage:

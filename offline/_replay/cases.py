@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 
-from pairctx.middleware._actions import Action, ErrorRule, actions_in
-from pairctx.middleware._entries import as_message, digest
+from pairctx.middleware._messages import Action, ErrorRule, actions_in, as_message, digest, judge_actions
+from pairctx.middleware._view import block_in
 
 from .._log import Boundary, unreplaced
 
@@ -56,17 +56,19 @@ class Case:
             messages += later.afterwards
             boundary = later
 
+    @property
+    def folded_nothing(self) -> bool:
+        """Whether the boundary only shortened results, and left the turns and the block as they were."""
+        boundary = self.boundary
+        return len(boundary.pre) == len(boundary.post) and block_in(boundary.pre) == block_in(boundary.post)
+
     def view(self, side: Side) -> list[BaseMessage]:
         return [as_message(message) for message in getattr(self.boundary, side)]
 
     def marks(self, actions: Iterable[Action], is_error: ErrorRule) -> list[dict[str, Any]]:
         """For each action of a continuation, whether it was blocked and whether it had been made before."""
-        seen, marks = {action.key for action in actions_in(self.history)}, []
-        for action in actions:
-            blocked = bool(action.result and is_error(action.result))
-            marks.append({"name": action.name, "blocked": blocked, "refetched": action.key in seen})
-            seen.add(action.key)
-        return marks
+        judged = judge_actions(actions, earlier=actions_in(self.history), rule=is_error)
+        return [{"name": action.name, "blocked": action.failed, "refetched": action.repeated} for action in judged]
 
 
 def cases_of(boundaries: Iterable[Boundary]) -> Iterator[Case]:

@@ -8,23 +8,20 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from langchain_core.messages import AIMessage, BaseMessage
-from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolNode
 from pydantic import TypeAdapter
 
 from pairctx.middleware import Extract, Policy
-from pairctx.middleware._actions import ErrorRule, actions_in
-from pairctx.middleware._agent_tools import COMPACT, RECALL
-from pairctx.middleware._content import full_text, text_of
-from pairctx.middleware._data import as_data, is_data
-from pairctx.middleware._entries import as_message
-from pairctx.middleware._state import STATE_KEY
+from pairctx.middleware._adapters import SEND, write_checkpoint
+from pairctx.middleware._engine import COMPACT_TOOL, RECALL_TOOL
+from pairctx.middleware._messages import ErrorRule, actions_in, as_data, as_message, full_text, is_data, text_of
+from pairctx.middleware._view import STATE_KEY, state_behind
 from pairctx.triggers import Never
 
 from .._episodes import Play, Suite, max_steps, name_of_suite, opened
 from .._jobs import Diverged, Meter
-from .._log import Boundary, Encoder, block_of, message_from
+from .._log import Boundary, Encoder, message_from
 from .cases import Case, Side
 
 _NO_COMPACTION = Policy(Never(), Extract())
@@ -52,7 +49,7 @@ class Live:
             return "its task is not in the suite: set pairctx_task in the config"
         if boundary.namespace:
             return "it is inside a subgraph, whose parent's state was not logged"
-        if "<send>" in boundary.scheduled:
+        if SEND in boundary.scheduled:
             return "its step was started by Send"
         return None
 
@@ -60,12 +57,12 @@ class Live:
         """Run the agent on from one side of the boundary, and return the result and the new messages."""
         boundary = case.boundary
         with opened(self.suite, case.task) as episode:
-            play = Play(episode, _NO_COMPACTION, boundary.thread, case.task, _steps_left(episode, boundary), meter)
-            play.refuse_requests()
+            steps = _steps_left(episode, boundary)
+            play = Play(episode, _NO_COMPACTION, boundary.thread, case.task, steps, meter, ignores_requests=True)
             self._restore_environment(case, play, episode)
 
             state = _typed_state(boundary, play.graph, episode.input)
-            _write_checkpoint(play, boundary, {**state, STATE_KEY: _compaction_state(boundary, side)})
+            _go_to_boundary(play, boundary, side, state)
             result = play.run(None)
 
             _require_logged_view(play, case, side)
@@ -86,7 +83,7 @@ class Live:
         messages_key = case.boundary.messages_key
         graph = _graph_of_tools(play.graph, tools, messages_key)
         for number, action in enumerate(actions_in(case.history), 1):
-            if action.result is None or action.name in (RECALL, COMPACT) or not isinstance(action.args, dict):
+            if action.result is None or action.name in (RECALL_TOOL, COMPACT_TOOL) or not isinstance(action.args, dict):
                 continue
             caller = AIMessage("", tool_calls=[{"name": action.name, "args": action.args, "id": "restoring"}])
             before = {**state, messages_key: [caller]}
@@ -175,20 +172,10 @@ def _typed(logged: Any, annotation: Any, initial: Any) -> Any:
     return logged
 
 
-def _compaction_state(boundary: Boundary, arm: Side) -> dict[str, Any]:
-    outline = boundary.outlines[arm]
-    texts = {"block": getattr(boundary, arm), "embedded": boundary.transcript}
-    return outline | {name: block_of(messages) if name in outline else "" for name, messages in texts.items()}
-
-
-def _write_checkpoint(play: Play, boundary: Boundary, values: dict[str, Any]) -> None:
-    """A checkpoint in which the boundary's own step is due, so that no node before it runs again."""
-    if missing := [node for node in boundary.scheduled if node not in play.graph.nodes]:
-        raise Diverged(f"the suite's graph has no node {missing[0]!r}")
-    saver, checkpoint = play.graph.checkpointer, empty_checkpoint()
-    checkpoint["channel_values"] = values | {f"branch:to:{node}": None for node in boundary.scheduled}
-    versions = checkpoint["channel_versions"] = dict.fromkeys(
-        checkpoint["channel_values"], saver.get_next_version(None, None)
-    )
-    config = {"configurable": {"thread_id": boundary.thread, "checkpoint_ns": ""}}
-    saver.put(config, checkpoint, {"source": "update", "step": 0}, versions)
+def _go_to_boundary(play: Play, boundary: Boundary, side: Side, state: dict[str, Any]) -> None:
+    """Put the graph just before the boundary's own step, with the view of that side."""
+    for node in boundary.scheduled:
+        if node not in play.graph.nodes:
+            raise Diverged(f"the suite's graph has no node {node!r}")
+    saved = state_behind(getattr(boundary, side), boundary.transcript, boundary.outlines[side])
+    write_checkpoint(play.graph.checkpointer, boundary.thread, {**state, STATE_KEY: saved}, due=boundary.scheduled)

@@ -7,11 +7,18 @@ from typing import Any, ClassVar
 
 from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 
-from pairctx.middleware._actions import Action, ErrorRule, actions_in
-from pairctx.middleware._content import calls_of, full_text, leaves, to_json
-from pairctx.middleware._errors import is_overflow
-from pairctx.middleware._frame import name_of
 from pairctx.middleware._literals import kind_of_field, mentions
+from pairctx.middleware._messages import (
+    Action,
+    ErrorRule,
+    actions_in,
+    calls_of,
+    full_text,
+    is_overflow,
+    leaves,
+    name_of,
+    to_json,
+)
 
 from .._jobs import Diverged, Meter
 from .._log import HORIZON, Encoder

@@ -8,10 +8,9 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from pairctx.middleware._actions import ErrorRule
-from pairctx.middleware._actions import is_error as default_rule
-from pairctx.middleware._kinds import describe
-from pairctx.middleware._summarize import as_model
+from pairctx.middleware._messages import ErrorRule, as_model
+from pairctx.middleware._messages import is_error as default_rule
+from pairctx.middleware._policy import describe
 from pairctx.triggers._signals import require_count
 
 from .._episodes import Suite, tasks_of

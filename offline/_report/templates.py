@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from importlib.resources import files
 from typing import Any
 
-from pairctx.middleware._content import clip, full_text
-from pairctx.middleware._entries import as_message
+from pairctx.middleware._messages import as_message, clip, full_text
+from pairctx.middleware._view import holds_block
 
 _ROLES = {"human": "user", "ai": "assistant"}
 _LONGEST_MESSAGE = 3_000
@@ -48,7 +48,7 @@ def _turns(messages: Iterable[Any]) -> list[tuple[str, str]]:
 
 
 def _shortened(role: str, text: str) -> str:
-    if "<earlier_history>" in text:  # the summary is what the reader has come for
+    if holds_block(text):  # the summary is what the reader has come for
         return text
     if role == "system":  # the system prompt is the same on both sides
         return clip(text, _LONGEST_SYSTEM_MESSAGE)

@@ -14,8 +14,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool, StructuredTool
 
 from pairctx.middleware import Compactor
-from pairctx.middleware._frame import name_of
-from pairctx.middleware._summarize import as_model
+from pairctx.middleware._messages import as_model, name_of
 
 from .._errors import SuiteError
 

@@ -11,7 +11,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import StructuredTool
 
-from pairctx.middleware._vocabulary import estimate, text_counter
+from pairctx.middleware._messages.vocabulary import estimate, text_counter
 from pairctx.triggers import TokenBudget
 from support import ROOT, TASK, Agent, Model, count_tokens, history, size, text, tool_turn, words
 

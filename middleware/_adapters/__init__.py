@@ -1,0 +1,25 @@
+"""All that knows of a running graph.
+
+An adapter reads a `Request` from its graph, passes it to the engine, and turns the outcome into writes.
+`internals.py` holds every use of LangGraph's internals.
+"""
+
+from .agent_tools import compact_tool, recall_tool
+from .channels import HOOK_VIEW_KEY, reducer_of
+from .internals import SEND, write_checkpoint
+from .middleware import middleware_for
+from .nodes import before_model
+from .wrap import Graph, wrap
+
+__all__ = [
+    "HOOK_VIEW_KEY",
+    "SEND",
+    "Graph",
+    "before_model",
+    "compact_tool",
+    "middleware_for",
+    "recall_tool",
+    "reducer_of",
+    "wrap",
+    "write_checkpoint",
+]

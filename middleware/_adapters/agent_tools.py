@@ -1,0 +1,93 @@
+"""Tools that let the agent look back at what left its view, and ask for a compaction."""
+
+from collections.abc import Callable
+
+from langchain_core.tools import BaseTool, StructuredTool
+
+from .._engine import COMPACT_TOOL, RECALL_TOOL
+from .._messages import entries_of, full_text, split_turns
+from .._view import STATE_KEY, Layout, State, View
+from .internals import running_channels
+
+_PAGE_CHARACTERS = 2_000
+_EXCERPT_CHARACTERS = 200
+_HITS_PER_PAGE = 8
+
+
+def recall_tool(layout: Layout, redact: Callable[[str], str], messages_key: str) -> BaseTool:
+    def recall(query: str = "", message: int | None = None, page: int = 1) -> str:
+        """Look back at earlier messages that were summarised or shortened.
+
+        Args:
+            query: Words that must all occur. With neither this nor message, all such messages are listed.
+            message: The number of one message, to read it in full.
+            page: Which page of the answer to show.
+        """
+        view = _running_view(layout, messages_key)
+        if view is None:
+            return f"This graph keeps no earlier messages under {messages_key!r}, so there is nothing to search."
+        gone = {number: redact(text) for number, text in _out_of_view(view).items()}
+        pages = _pages_of_hits(gone, query) if message is None else _pages_of_text(gone.get(message, ""))
+        if not pages:
+            return "Nothing that left your view matches."
+        if not 1 <= page <= len(pages):
+            return f"There are only {len(pages)} pages."
+        return f"Page {page} of {len(pages)}:\n{pages[page - 1]}"
+
+    return StructuredTool.from_function(recall, name=RECALL_TOOL, parse_docstring=True)
+
+
+def compact_tool() -> BaseTool:
+    def compact(focus: str = "") -> str:
+        """Replace your older turns with a summary now, for example when a part of the task is finished.
+
+        Args:
+            focus: What the summary should take most care to keep.
+        """
+        return "Older turns are summarised before your next step."  # the engine sees this call in the newest turn
+
+    return StructuredTool.from_function(compact, name=COMPACT_TOOL, parse_docstring=True)
+
+
+def _running_view(layout: Layout, messages_key: str) -> View | None:
+    """It comes from the state of the graph that is running, so no other thread is within reach."""
+    channels = running_channels()
+    if STATE_KEY not in channels or messages_key not in channels:
+        return None
+    saved = channels[STATE_KEY].get()
+    state = State.load(saved) if saved else State()
+    if state.embedded_block:
+        return None
+    return View(split_turns(channels[messages_key].get()), state, layout)
+
+
+def _out_of_view(view: View) -> dict[int, str]:
+    """The text of each message that the view lacks or has shortened, by its number in the transcript."""
+    whole = {(entry.position, entry.digest) for entry in view.entries}
+    task_position = view.task.position if view.task else None
+    texts = {}
+    for entry in entries_of(view.turns):
+        is_in_view = (entry.position, entry.digest) in whole or entry.position == task_position
+        if not is_in_view and entry.message.name != RECALL_TOOL:
+            texts[(entry.position or 0) + 1] = f"{entry.role}: {full_text(entry.message)}"
+    return texts
+
+
+def _pages_of_text(text: str) -> list[str]:
+    return [text[at : at + _PAGE_CHARACTERS] for at in range(0, len(text), _PAGE_CHARACTERS)]
+
+
+def _pages_of_hits(texts: dict[int, str], query: str) -> list[str]:
+    words = query.lower().split()
+    hits = []
+    for number, text in texts.items():
+        lowered = text.lower()
+        if all(word in lowered for word in words):
+            hits.append(_excerpt(number, text, at=lowered.index(words[0]) if words else 0))
+    return ["\n".join(hits[at : at + _HITS_PER_PAGE]) for at in range(0, len(hits), _HITS_PER_PAGE)]
+
+
+def _excerpt(number: int, text: str, at: int) -> str:
+    start = max(0, at - _EXCERPT_CHARACTERS // 3)
+    on_one_line = " ".join(text[start : start + _EXCERPT_CHARACTERS].split())
+    return f"message {number}, page {at // _PAGE_CHARACTERS + 1}: {on_one_line}"

@@ -1,0 +1,102 @@
+"""Every use of LangGraph's internals. Check this file first when a new LangGraph breaks something."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.runnables import Runnable, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.channels import BaseChannel, UntrackedValue
+from langgraph.checkpoint.base import empty_checkpoint
+
+SEND = "<send>"
+"""Among the scheduled nodes, this stands for all tasks that `Send` made."""
+
+_READER = "__pregel_read"
+_SENT_TASKS = "__pregel_tasks"
+_ERROR_HANDLER = "__default_error_handler__"
+_EDGE_TO = "branch:to:"
+_JOIN = "join:"
+
+
+def running_channels() -> Mapping[str, Any]:
+    """The channels of the graph that is running.
+
+    LangGraph has no public way for a node to see beyond its input schema. Widening that schema instead
+    would change what routers, cache keys and error handlers are given.
+    """
+    config = var_child_runnable_config.get() or {}
+    reader = config.get("configurable", {}).get(_READER)
+    for bound in getattr(reader, "args", ()):
+        if isinstance(bound, Mapping):
+            return bound
+    return {}
+
+
+def running_values() -> dict[str, Any]:
+    """What a checkpoint of the running graph's state would hold."""
+    values = {}
+    for name, channel in running_channels().items():
+        is_state = not name.startswith(("__", _JOIN, "branch:")) and not isinstance(channel, UntrackedValue)
+        if is_state and channel.is_available():
+            values[name] = channel.get()
+    return values
+
+
+def scheduled_nodes() -> list[str]:
+    """The nodes that run in this step of the graph."""
+    due = [name for name, channel in running_channels().items() if channel.is_available()]
+    targets = [name.rpartition(":")[2] for name in due if name.startswith((_EDGE_TO, _JOIN))]
+    nodes = list(dict.fromkeys(targets))
+    if _SENT_TASKS in due:
+        nodes.append(SEND)
+    return nodes
+
+
+def callers_options() -> dict[str, Any]:
+    """The running call's `configurable`, without what LangGraph has added to it."""
+    options = ensure_config().get("configurable", {})
+    return {name: value for name, value in options.items() if not name.startswith(("__", "checkpoint"))}
+
+
+def parent_namespace(options: Mapping[str, Any]) -> str:
+    """The namespace of the graph that the running node belongs to. It is "" outside a subgraph."""
+    namespace: str = options.get("checkpoint_ns", "")
+    return namespace.rpartition("|")[0]
+
+
+def users_nodes(app: Any) -> dict[str, Any]:
+    return {name: spec for name, spec in app.builder.nodes.items() if not name.startswith("__")}
+
+
+def with_nodes(app: Any, nodes: Mapping[str, Runnable[Any, Any]], channel: BaseChannel[Any, Any, Any]) -> Any:
+    """A copy of a compiled graph with some nodes replaced, and one more channel."""
+    builder = copy.copy(app.builder)
+    builder.channels = {**builder.channels, channel.key: channel}
+    # compile() adds the default error handler as a node, and refuses to find it there already.
+    builder.nodes = {name: spec for name, spec in builder.nodes.items() if name != _ERROR_HANDLER}
+    for name, node in nodes.items():
+        builder.nodes[name] = replace(builder.nodes[name], runnable=node)
+    compiled = builder.compile()
+
+    # Starting from a copy keeps the checkpointer, store, interrupts, config and all else as they were.
+    changed = copy.copy(app)
+    changed.builder = builder
+    changed.channels = {**app.channels, channel.key: channel}
+    changed.nodes = dict(app.nodes)
+    for name in nodes:
+        ours = compiled.nodes[name]
+        changed.nodes[name] = app.nodes[name].copy({"bound": ours.bound, "writers": ours.writers})
+    return changed
+
+
+def write_checkpoint(saver: Any, thread_id: str, values: Mapping[str, Any], due: Sequence[str]) -> None:
+    """Save a checkpoint in which these nodes are due, so that no node before them runs again."""
+    channels = {**values, **{f"{_EDGE_TO}{node}": None for node in due}}
+    versions = dict.fromkeys(channels, saver.get_next_version(None, None))
+    checkpoint = empty_checkpoint()
+    checkpoint["channel_values"] = channels
+    checkpoint["channel_versions"] = versions
+    config = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
+    saver.put(config, checkpoint, {"source": "update", "step": 0}, versions)

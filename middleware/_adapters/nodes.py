@@ -1,0 +1,83 @@
+"""The adapters that run as a node of their own, before the model: `node()` and `pre_model_hook()`."""
+
+from abc import abstractmethod
+from typing import Any, TypedDict
+
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+
+from .._engine import Engine
+from .._errors import SettingsError
+from .._io import Routine, arun, run
+from .._messages import rewrite
+from .._view import STATE_KEY, Frame, View
+from .channels import Reducer, SavedState, reducer_of, require_replaceable
+from .handback import replacement
+from .internals import running_channels
+from .running import read_request
+
+
+class Node(Runnable[Any, Any]):
+    """A graph node that is written once for sync and async."""
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return run(self.routine(input, config or ensure_config()))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return await arun(self.routine(input, config or ensure_config()))
+
+    @abstractmethod
+    def routine(self, state: Any, config: RunnableConfig) -> Routine[Any]: ...
+
+
+class BeforeModel(Node):
+    """Writes the view to `view_key`, or over the transcript if there is none."""
+
+    def __init__(self, engine: Engine, frame: Frame, key: str, view_key: str | None) -> None:
+        self.name = "compact"
+        self._engine = engine
+        self._frame = frame
+        self._key = key
+        self._view_key = view_key
+        self._replaces = engine.settings.replaces or not view_key
+
+    def routine(self, state: Any, config: RunnableConfig) -> Routine[dict[str, Any]]:
+        if self._key not in state:
+            raise SettingsError(f"the graph's state has no {self._key!r}: name the transcript with messages_key=")
+        reducer = self._reducer()
+        if self._replaces:
+            require_replaceable(self._key, reducer)
+        request = read_request(state[self._key], state.get(STATE_KEY), self._frame, self._key, replaces=self._replaces)
+        _, outcome = yield from self._engine.step(request)
+
+        update = outcome.update
+        view = outcome.view
+        if self._view_key:
+            update[self._view_key] = _unstreamed(view) if view else outcome.messages
+        # With no key of its own, a view that only mends the transcript must be written over it too.
+        must_mend = view and not self._view_key and view.messages != list(request.transcript)
+        if view and (outcome.replaces or must_mend):
+            update[self._key] = replacement(view, reducer)
+        return update
+
+    def _reducer(self) -> Reducer:
+        channel = running_channels().get(self._key)
+        return "merge" if channel is None else reducer_of(channel)
+
+
+def before_model(engine: Engine, frame: Frame, key: str, view_key: str | None) -> BeforeModel:
+    """LangGraph adds a node's channels from the annotation of its first parameter, so that is built per key."""
+
+    def call(self: BeforeModel, state: Any) -> Any:
+        return self.invoke(state)
+
+    schema = TypedDict("Compaction", {key: Any, STATE_KEY: SavedState}, total=False)  # type: ignore[misc]
+    call.__annotations__ = {"state": schema}
+    annotated_class = type("BeforeModel", (BeforeModel,), {"__call__": call})
+    node: BeforeModel = annotated_class(engine, frame, key, view_key)
+    return node
+
+
+def _unstreamed(view: View) -> list[Any]:
+    """Give our own messages an id that the message stream has seen, so that it does not show them."""
+    seen = view.turns[0].entries[0].message.id if view.turns else None
+    return [rewrite(entry.raw, id=seen) if entry.position is None else entry.raw for entry in view.entries]

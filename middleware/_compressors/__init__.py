@@ -1,0 +1,40 @@
+"""How a view is made smaller: the compressors, their prompts and their time limit.
+
+The engine sees each compressor as a sequence of stages (`stages.py`). A new one subclasses `BuiltIn`, and gets a
+name for policy files in `_policy/kinds.py`.
+"""
+
+from .chain import Chain, last_link
+from .contract import Compressor, Span
+from .extract import Extract
+from .guard import Around, Guard, Usage
+from .llmlingua import LLMLingua2
+from .prompt import Prompt, PromptLike, as_prompt, fields_in
+from .stages import Material, Stage, adjusted, last_stage, stages_of
+from .summarize import Summarize, as_compressor
+from .trimmers import Fifo, MaskResults
+
+__all__ = [
+    "Around",
+    "Chain",
+    "Compressor",
+    "Extract",
+    "Fifo",
+    "Guard",
+    "LLMLingua2",
+    "MaskResults",
+    "Material",
+    "Prompt",
+    "PromptLike",
+    "Span",
+    "Stage",
+    "Summarize",
+    "Usage",
+    "adjusted",
+    "as_compressor",
+    "as_prompt",
+    "fields_in",
+    "last_link",
+    "last_stage",
+    "stages_of",
+]

@@ -1,0 +1,62 @@
+"""Try a free compressor first, and pay for a summary only if that was not enough."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import Runnable
+
+from .._errors import SettingsError
+from .contract import Compressor, Span
+from .prompt import PromptLike
+from .stages import BuiltIn, Fold, Stage, adjusted, last_stage, stages_of
+from .summarize import as_compressor
+
+_EXAMPLE = "as in Chain(MaskResults(), Summarize(model))"
+
+
+@dataclass(frozen=True, init=False)
+class Chain(BuiltIn):
+    """Tries its compressors in order, and stops at the first that brings the view well under its budget.
+
+    Only the last may drop turns, and it reads them as they were before any masking.
+    """
+
+    of: tuple[Compressor, ...]
+
+    def __init__(self, *compressors: Compressor | Runnable[Any, Any] | str) -> None:
+        links: list[Compressor] = []
+        for compressor in map(as_compressor, compressors):
+            links += compressor.of if isinstance(compressor, Chain) else [compressor]
+        if not links:
+            raise SettingsError(f"a chain needs compressors, {_EXAMPLE}")
+        if len([link for link in links if last_stage(link).prompt]) > 1:
+            raise SettingsError("a chain can hold only one prompt, since that is what is logged and adapted")
+        if not isinstance(last_stage(links[-1]), Fold):
+            name = type(links[-1]).__name__
+            raise SettingsError(f"{name} drops turns unread, so it cannot end a chain: end with a summary, {_EXAMPLE}")
+        object.__setattr__(self, "of", tuple(links))
+        self._stages()  # a link that cannot lead is refused now, not at a boundary
+
+    def compress(self, span: Span, /) -> str:
+        return self.of[-1].compress(span)
+
+    def _stages(self) -> tuple[Stage, ...]:
+        return (*map(_leading_stage, self.of[:-1]), *stages_of(self.of[-1]))
+
+    def _adjusted(self, prompt: PromptLike | None, literals: bool | None) -> "Chain":
+        return Chain(*self.of[:-1], adjusted(self.of[-1], prompt, literals))
+
+
+def last_link(compressor: Compressor) -> Compressor:
+    """The compressor that writes the summaries: a chain's last, or any other itself."""
+    return compressor.of[-1] if isinstance(compressor, Chain) else compressor
+
+
+def _leading_stage(link: Compressor) -> Stage:
+    stage = link._leading_stage() if isinstance(link, BuiltIn) else None
+    if stage is None:
+        raise SettingsError(
+            f"{type(link).__name__} would drop turns before the chain's last compressor had read them: "
+            f"only MaskResults can come earlier, {_EXAMPLE}"
+        )
+    return stage

@@ -1,0 +1,41 @@
+"""What a compressor is given, and what it must do."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class Span:
+    """The turns to fold, and what surrounds them."""
+
+    messages: Sequence[BaseMessage]
+    summary: str
+    """The previous summary, or "" at a first boundary."""
+    task: str
+    """The text of the first user message, which the agent goes on seeing."""
+    focus: str = ""
+    """What to take most care of, if this compaction was asked for."""
+    max_tokens: int
+    """The longest summary that will be accepted."""
+    system: Sequence[BaseMessage] = ()
+    tools: Sequence[dict[str, Any]] = ()
+    prefix: Sequence[BaseMessage] = ()
+    """The agent's last request, up to the cut."""
+    count: Callable[[str], int]
+    redact: Callable[[str], str]
+    """Removes what the never-keep patterns match."""
+    config: RunnableConfig = field(default_factory=RunnableConfig)
+    """Pass it to any model call: it keeps the call out of the message stream, and counts its usage."""
+    deadline: float = float("inf")
+    """On `time.monotonic()`. A summary that comes later is not used."""
+
+
+@runtime_checkable
+class Compressor(Protocol):
+    """Writes the text that replaces a span. It may also have `async def acompress(span)`."""
+
+    def compress(self, span: Span, /) -> str: ...

@@ -1,0 +1,154 @@
+"""The compressor that asks a model for a structured summary."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.runnables import Runnable
+
+from pairctx.triggers._signals import require_count
+
+from .._errors import SettingsError, UnusableSummary
+from .._io import Operation, Routine, arun, run
+from .._messages import as_model, calls_of, full_text, is_overflow, reported_window, window_of
+from .contract import Compressor, Span
+from .prompt import Prompt, PromptLike, as_prompt
+from .stages import BuiltIn, Fold, Stage
+from .summary_reply import summary_in
+from .summary_request import Passage, plain_request, prefix_request, take_piece
+
+_SMALLEST_PIECE = 64
+
+
+@dataclass(frozen=True, init=False)
+class Summarize(BuiltIn):
+    """Folds turns into a summary with the sections of `prompt`.
+
+    In "history" scope the model is shown the task and the turns as plain text. In "prefix" scope its
+    request extends the agent's last one, system prompt and tools included, so a provider's cache can serve it.
+    """
+
+    model: Runnable[Any, Any]
+    prompt: Prompt
+    scope: Literal["history", "prefix"] = "history"
+    literals: bool = True
+    window: int | None = None
+
+    def __init__(
+        self,
+        model: Runnable[Any, Any] | str,
+        prompt: PromptLike | None = None,
+        *,
+        scope: Literal["history", "prefix"] = "history",
+        literals: bool = True,
+        window: int | None = None,
+    ) -> None:
+        if scope not in ("history", "prefix"):
+            raise SettingsError(f"scope must be 'history' or 'prefix', not {scope!r}")
+        if not isinstance(literals, bool):
+            raise SettingsError(f"literals must be true or false, not {literals!r}")
+        if window is not None:
+            require_count("window", window)
+        chat = as_model(model)
+        prompt = Prompt.default() if prompt is None else as_prompt(prompt)
+        vars(self).update(model=chat, prompt=prompt, scope=scope, literals=literals, window=window)
+
+    def compress(self, span: Span, /) -> str:
+        return run(self._summarise(span))
+
+    async def acompress(self, span: Span, /) -> str:
+        return await arun(self._summarise(span))
+
+    def _stages(self) -> tuple[Stage, ...]:
+        return (Fold(writer=self, prompt=self.prompt, model=self.model, keeps_literals=self.literals),)
+
+    def _adjusted(self, prompt: PromptLike | None, literals: bool | None) -> "Summarize":
+        literals = self.literals if literals is None else literals
+        return replace(self, prompt=as_prompt(prompt or self.prompt), literals=literals)
+
+    @property
+    def _window(self) -> int | None:
+        return self.window or window_of(self.model)
+
+    def _summarise(self, span: Span) -> Routine[str]:
+        if self.scope == "history":
+            return (yield from self._in_pieces(replace(span, system=())))
+        problem = None
+        if self._can_extend_prefix(span):
+            try:
+                return (yield from self._extend_prefix(span))
+            except UnusableSummary as error:
+                problem = error
+            except Exception as error:
+                if not is_overflow(error):
+                    raise
+        return (yield from self._in_pieces(span, problem))
+
+    def _in_pieces(self, span: Span, problem: UnusableSummary | None = None) -> Routine[str]:
+        """Fold the turns as plain text, as many at a time as the window holds. Each piece gets one retry."""
+        window = self._window
+        waiting = [Passage.of(message, span) for message in span.messages]
+        piece_tokens = sum(span.count(passage.quoted) for passage in waiting)
+        while waiting:
+            if window:
+                piece_tokens = min(piece_tokens, self._room_for_turns(window, span, problem))
+            piece, rest = take_piece(waiting, piece_tokens, span)
+            request = HumanMessage(plain_request(self.prompt, span, piece, problem))
+            try:
+                summary = yield from self._ask(self.model, [request], span)
+            except UnusableSummary as error:
+                if problem:
+                    raise
+                problem = error
+            except Exception as error:
+                if not is_overflow(error) or piece_tokens <= _SMALLEST_PIECE:
+                    raise
+                window = reported_window(error) or window
+                piece_tokens = max(piece_tokens // 2, _SMALLEST_PIECE)
+            else:
+                span = replace(span, summary=summary)
+                waiting = rest
+                problem = None
+        return span.summary
+
+    def _room_for_turns(self, window: int, span: Span, problem: Exception | None) -> int:
+        usable = window * 4 // 5  # the model's tokenizer may not be ours
+        without_turns = span.count(plain_request(self.prompt, span, [], problem))
+        return max(usable - without_turns - span.max_tokens, _SMALLEST_PIECE)
+
+    def _can_extend_prefix(self, span: Span) -> bool:
+        if not span.prefix:
+            return False
+        if span.tools and not isinstance(self.model, BaseChatModel):
+            return False
+        if not span.tools and any(map(calls_of, span.prefix)):
+            return False  # Bedrock refuses tool blocks that come without their definitions
+        size = sum(span.count(full_text(message)) for message in span.prefix)
+        return not self._window or size + span.max_tokens < self._window
+
+    def _extend_prefix(self, span: Span) -> Routine[str]:
+        model: Any = self.model
+        if span.tools:
+            try:
+                model = model.bind_tools(list(span.tools))
+            except NotImplementedError:
+                raise UnusableSummary("the summary's model takes no tools") from None
+        return (yield from self._ask(model, prefix_request(self.prompt, span), span))
+
+    def _ask(self, model: Runnable[Any, Any], request: list[BaseMessage], span: Span) -> Routine[str]:
+        if time.monotonic() > span.deadline:
+            raise TimeoutError
+        call = partial(model.invoke, request, span.config)
+        acall = partial(model.ainvoke, request, span.config)
+        reply = yield Operation(call, acall)
+        return summary_in(reply, self.prompt, span)
+
+
+def as_compressor(given: Any) -> Compressor:
+    """A chat model, or the name of one, stands for `Summarize` with that model."""
+    if isinstance(given, type):
+        raise SettingsError(f"pass an instance, {given.__name__}(...), not the class")
+    return given if isinstance(given, Compressor) else Summarize(given)

@@ -1,0 +1,95 @@
+"""Compressors that only take away. They write no summary and append no literals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pairctx.triggers import Decision
+
+from .._messages import largest
+from .._view import Plan, View, clip_results, part, shares
+from .contract import Span
+from .stages import BuiltIn, Stage
+
+
+class _Trimmer(BuiltIn):
+    literals: ClassVar[bool] = False
+
+    def compress(self, span: Span, /) -> str:
+        return span.summary
+
+
+@dataclass(frozen=True)
+class Fifo(_Trimmer):
+    """Drops the oldest whole turns until the view fits."""
+
+    def _stages(self) -> tuple[Stage, ...]:
+        return (_Trim(trim=_drop_oldest),)
+
+
+@dataclass(frozen=True)
+class MaskResults(_Trimmer):
+    """Blanks all older tool results at once, so that the view then stays the same for many steps."""
+
+    def _stages(self) -> tuple[Stage, ...]:
+        return (_Trim(trim=_mask_or_drop),)
+
+    def _leading_stage(self) -> Stage:
+        return _MaskOnly()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Trim(Stage):
+    """Trimming costs nothing, so any gain is worth having. An earlier summary stays as it is."""
+
+    trim: Callable[[View, int], View]
+
+    def plan(self, view: View, decision: Decision, cut: int | None = None) -> Plan:
+        if decision.budget and view.tokens > decision.budget:
+            budget = decision.budget
+        else:
+            budget = part(view.tokens, shares.AFTER_TRIMMING)
+        capacity = decision.capacity
+        if capacity:
+            budget = min(budget, capacity)
+        after = self.trim(view, budget)
+        if capacity and after.tokens > capacity:
+            after = clip_results(after, budget, goal=budget, most=capacity)
+        return _plan_to(after, view, budget)
+
+
+class _MaskOnly(Stage):
+    def plan(self, view: View, decision: Decision, cut: int | None = None) -> Plan:
+        # A trigger may fire under its budget, and then masking is judged against the view as it is.
+        budget = min(view.tokens, decision.budget or view.tokens, decision.capacity or view.tokens)
+        return _plan_to(_mask(view, budget), view, budget)
+
+
+def _plan_to(after: View, before: View, budget: int) -> Plan:
+    return Plan(view=after, budget=budget, is_crowded=after.tokens > budget, is_worthwhile=after.tokens < before.tokens)
+
+
+def _mask_or_drop(view: View, budget: int) -> View:
+    masked = _mask(view, budget)
+    if masked.tokens <= part(budget, shares.WELL_UNDER):
+        return masked
+    # Calls and replies pile up too. Once they leave little room, the oldest go, also in a batch.
+    return _drop_oldest(masked, part(budget, shares.AFTER_TRIMMING))
+
+
+def _mask(view: View, budget: int) -> View:
+    newest_first = view.possible_cuts[::-1][: view.layout.keep_turns]
+
+    def keeping(more: int) -> View:
+        first_whole = newest_first[more]
+        last_masked = view.turns[first_whole - 1].anchor if first_whole else ""
+        return view.with_state(last_masked=last_masked).detached()
+
+    room = part(budget, shares.KEPT_TURNS)
+    return keeping(largest(len(newest_first) - 1, lambda more: keeping(more).tokens <= room))
+
+
+def _drop_oldest(view: View, budget: int) -> View:
+    newest_first = view.possible_cuts[::-1]
+    more = largest(len(newest_first) - 1, lambda more: view.cut_at(newest_first[more]).tokens <= budget)
+    return view.cut_at(newest_first[more])

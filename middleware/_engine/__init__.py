@@ -1,0 +1,26 @@
+"""One step of an agent, and one boundary. Start reading at `engine.py`.
+
+The engine knows no graph: an adapter, `simulate` or replay hands it a `Request`.
+"""
+
+from .deciding import COMPACT_TOOL, RECALL_TOOL
+from .engine import Engine, Settings
+from .hooks import Hooks
+from .records import BoundaryRecord, GraphState, Recorder, Site, StepRecord
+from .request import Outcome, Request, Step
+
+__all__ = [
+    "COMPACT_TOOL",
+    "RECALL_TOOL",
+    "BoundaryRecord",
+    "Engine",
+    "GraphState",
+    "Hooks",
+    "Outcome",
+    "Recorder",
+    "Request",
+    "Settings",
+    "Site",
+    "Step",
+    "StepRecord",
+]

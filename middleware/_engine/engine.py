@@ -1,0 +1,199 @@
+"""The front door: a transcript and its saved state go in, and a view and the new state come out.
+
+Every adapter calls `Engine.step`, sync or async, and so do `simulate` and replay. Read this file from the top.
+"""
+
+import logging
+import time
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+from pairctx.triggers import Decision, Signals
+from pairctx.triggers._log import log
+from pairctx.triggers._signals import decide
+
+from .._compressors import Guard, Usage
+from .._errors import CompactionError, cause_of
+from .._events import announce
+from .._io import Operation, Routine
+from .._literals import Finder
+from .._messages import is_overflow, to_json
+from .._policy import LivePolicy, Policy
+from .._view import Layout, Plan, View
+from .background import Background
+from .compaction import Compaction, Written
+from .deciding import COMPACT_TOOL, RECALL_TOOL, agents_focus, ask_shadows, overruled
+from .hooks import Hooks
+from .recording import Recording
+from .records import BoundaryRecord, Recorder
+from .recovery import Recovery
+from .request import ModelCall, Outcome, Request, Step
+from .signals import measure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What the application sets in code, and no policy can change."""
+
+    layout: Layout
+    finder: Finder
+    recorder: Recorder | None
+    timeout: float
+    background: bool
+    replaces: bool
+    raises: bool
+    retries_overflow: bool
+
+
+class Engine:
+    def __init__(self, settings: Settings, policies: LivePolicy) -> None:
+        self.settings = settings
+        self.policies = policies
+        self.hooks = Hooks()
+        self.background = Background() if settings.background else None
+        self.tools: set[str] = set()
+        """The names of those of our tools that the application has asked for."""
+        self._recovery = Recovery(settings.layout, partial(self._failed, "state"))
+        self._guard = Guard(settings.timeout)
+        self._has_warned_of_crowding = False
+
+    def step(
+        self, request: Request, model: ModelCall | None = None, hooks: Hooks | None = None
+    ) -> Routine[tuple[Any, Outcome]]:
+        """Make the view, call the model if there is one, and record it all. Return the model's result too."""
+        hooks = hooks or self.hooks
+        hooks.before_step(request)
+        policy = yield from self.policies.for_call(request.log_name, request.override)
+        recording = Recording(self.settings.recorder, request, policy, model)
+        result = None
+        try:
+            outcome = yield from self._prepare(request, policy, hooks)
+            recording.add(outcome)
+            try:
+                if model:
+                    result = yield model.operation(outcome)
+            except Exception as error:
+                if not (model and self.settings.retries_overflow and outcome.view and is_overflow(error)):
+                    raise
+                again = replace(request, saved=outcome.view.state.dump(), overflow=error, focus=None)
+                outcome = yield from self._prepare(again, policy, hooks)
+                if not outcome.boundary:
+                    raise
+                recording.add(outcome)
+                result = yield model.operation(outcome)
+        finally:
+            recording.finish(result)
+        hooks.after_step(request, outcome)
+        return result, outcome
+
+    def _prepare(self, request: Request, policy: Policy, hooks: Hooks) -> Routine[Outcome]:
+        """A failure of ours must not take the agent down, so the model is then sent the transcript."""
+        try:
+            step = yield from self._make_view(request, policy, hooks)
+        except CompactionError:
+            raise
+        except Exception as error:
+            self._failed("engine", error, request)
+            return Outcome(list(request.transcript))
+        if step.boundary:
+            hooks.at_boundary()
+        return Outcome(list(step.view.messages), step, replaces=request.replaces and step.view.state.hides_anything)
+
+    def _make_view(self, request: Request, policy: Policy, hooks: Hooks) -> Routine[Step]:
+        view, changed = self._recovery.view_for(request)
+        request = self._with_focus(request, view, hooks)
+        signals = measure(view, request.frame, policy.tool_kinds)
+        decision = self._decide(request, policy, signals)
+        step = Step(view, changed, signals, decision, ask_shadows(request, policy, signals))
+
+        compaction = Compaction(request, policy, view, signals, decision, self.settings.finder)
+        if not decision.compact or not view.has_turns:
+            if self.background:
+                self.background.start_if_due(compaction, partial(self._ask_compressor, hooks))
+            return step
+
+        plan = compaction.plan()
+        if plan.is_crowded and decision.budget and not hooks.quiet:
+            self._warn_of_crowding(request, plan)
+        was_asked_to_fold = request.focus is not None and plan.view.cut > view.cut
+        if not plan.is_worthwhile and not was_asked_to_fold:
+            return step
+
+        after, boundary = yield from self._compact(compaction, plan, hooks)
+        self._recovery.remember(request, after.state)
+        return replace(step, view=after, changed=True, boundary=boundary)
+
+    def _with_focus(self, request: Request, view: View, hooks: Hooks) -> Request:
+        if hooks.ignores_requests:
+            return replace(request, focus=None)
+        if COMPACT_TOOL not in self.tools or request.overflow:
+            return request
+        focus = agents_focus(view)
+        return request if focus is None else replace(request, focus=focus)
+
+    def _decide(self, request: Request, policy: Policy, signals: Signals) -> Decision:
+        try:
+            decision = decide(policy.trigger, signals)
+        except Exception as error:
+            self._failed("trigger", error, request)
+            decision = Decision(False, "trigger failed")
+        if decision.score is not None:
+            log(logging.INFO, "pairctx.decision", thread=request.thread_id, tokens=signals.tokens, **asdict(decision))
+        return overruled(decision, request, policy, signals)
+
+    def _compact(self, compaction: Compaction, plan: Plan, hooks: Hooks) -> Routine[tuple[View, BoundaryRecord]]:
+        announce(logging.DEBUG, "pairctx.compaction.start", **compaction.event)
+        started = time.monotonic()
+        plan, written = yield from self._write(compaction, plan, hooks)
+        # Finding and fitting literals takes long enough to stall an event loop.
+        after = yield Operation(partial(compaction.view_after, plan, written, self._note(compaction.request)))
+        seconds = time.monotonic() - started
+        ending = {"tokens_after": after.tokens, "duration": round(seconds, 3), "fallback": written.fallback}
+        announce(logging.INFO, "pairctx.compaction.end", **compaction.event, **ending)
+        return after, compaction.record(after, written, seconds)
+
+    def _write(self, compaction: Compaction, plan: Plan, hooks: Hooks) -> Routine[tuple[Plan, Written]]:
+        """Get a summary: from a draft, which brings its own plan, or from the compressor. Else keep the last one."""
+        usage = Usage()
+        unchanged = Written(compaction.view.state.summary, usage)
+        if not compaction.stage.writer:
+            return plan, unchanged
+        try:
+            if self.background and (drafted := (yield from self.background.take(compaction))):
+                return drafted
+            if not plan.folded:
+                return plan, unchanged
+            summary = yield from self._ask_compressor(hooks, compaction, plan, usage)
+        except Exception as error:
+            self._failed("compressor", error, compaction.request)
+            return plan, replace(unchanged, fallback=cause_of(error))
+        return plan, Written(summary, usage)
+
+    def _ask_compressor(self, hooks: Hooks, compaction: Compaction, plan: Plan, usage: Usage) -> Routine[str]:
+        writer = compaction.stage.writer
+        assert writer, "a free stage asks for no summary"
+        return self._guard.compress(writer, compaction.span(plan), usage, hooks.around_compressor)
+
+    def _note(self, request: Request) -> str:
+        """Tell the agent of the recall tool, unless it is known not to have it."""
+        if RECALL_TOOL not in self.tools or request.replaces:
+            return ""
+        frame = request.frame
+        knows_its_tools = frame.observed or frame.tools
+        if knows_its_tools and RECALL_TOOL not in to_json(frame.tools):
+            return ""
+        return f"The tool {RECALL_TOOL} can search those turns."
+
+    def _failed(self, what: str, error: Exception, request: Request) -> None:
+        cause = cause_of(error)
+        announce(logging.WARNING, "pairctx.compaction.failed", thread=request.thread_id, stage=what, cause=cause)
+        if self.settings.raises:
+            raise CompactionError(f"the {what} failed: {cause}") from error
+
+    def _warn_of_crowding(self, request: Request, plan: Plan) -> None:
+        if self._has_warned_of_crowding:
+            return
+        self._has_warned_of_crowding = True
+        sizes = {"budget": plan.budget, "verbatim": plan.view.tokens}
+        log(logging.WARNING, "pairctx.budget.full", thread=request.thread_id, **sizes)

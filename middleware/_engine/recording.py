@@ -1,0 +1,62 @@
+"""Gather what a recorder is to be told about one step."""
+
+import logging
+from typing import Any
+
+from pairctx.triggers._log import log
+
+from .._errors import cause_of
+from .._policy import Policy
+from .records import GraphState, Recorder, StepRecord
+from .request import ModelCall, Outcome, Request, Step
+
+
+class Recording:
+    def __init__(self, recorder: Recorder | None, request: Request, policy: Policy, model: ModelCall | None) -> None:
+        self._recorder = recorder
+        self._request = request
+        self._policy = policy
+        self._model = model
+        self._attempts: list[Step] = []
+        self._replaces = False
+        self._graph_state: GraphState | None = None
+
+    def add(self, outcome: Outcome) -> None:
+        """Note a view that is about to be sent. There is a second after an overflow."""
+        if not self._recorder or not outcome.step:
+            return
+        self._attempts.append(outcome.step)
+        self._replaces = outcome.replaces
+        if outcome.boundary and not self._graph_state:
+            self._graph_state = self._request.read_graph_state()  # before the user's node can change it
+
+    def finish(self, result: Any) -> None:
+        if not self._recorder or not self._attempts:
+            return
+        try:
+            self._recorder.record(self._step_record(result))
+        except Exception as error:
+            log(logging.WARNING, "pairctx.record.failed", thread=self._request.thread_id, cause=cause_of(error))
+
+    def _step_record(self, result: Any) -> StepRecord:
+        request = self._request
+        model = self._model
+        first = self._attempts[0]
+        view = self._attempts[-1].view
+        return StepRecord(
+            thread=request.log_name,
+            site=request.site,
+            policy=self._policy,
+            frame=model.frame if model else request.frame,
+            transcript=request.transcript,
+            versions=view.digests,
+            replaced_by=view.messages if self._replaces else None,
+            reply=model.reply_in(result) if model and result is not None else [],
+            tokens=view.tokens,
+            signals=first.signals,
+            decision=first.decision,
+            shadows=first.shadows,
+            boundaries=[attempt.boundary for attempt in self._attempts if attempt.boundary],
+            in_force=view.state.boundary_id or None,
+            graph_state=self._graph_state,
+        )

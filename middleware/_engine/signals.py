@@ -1,0 +1,94 @@
+"""Measure a view, for a trigger to decide on."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from langchain_core.messages import AIMessage
+
+from pairctx.triggers import Signals
+from pairctx.triggers._features import RECENT, kind_of_tool
+from pairctx.triggers._signals import Activity, Call
+
+from .._literals import kind_of_field, mentions
+from .._messages import Action, Entry, actions_in, entries_of, full_text, judge_actions, leaves, server_calls
+from .._view import Frame, View
+
+
+def measure(view: View, frame: Frame, tool_kinds: Mapping[str, str]) -> Signals:
+    counter = view.layout.counter
+    system_tokens = counter.entries(view.system)
+    counted = view.tokens + system_tokens + counter.entries(frame.entries)
+    return Signals(
+        tokens=view.tokens,
+        system_tokens=system_tokens,
+        request_tokens=_corrected(view, counted),
+        reply_tokens=frame.reply_tokens,
+        window=frame.window,
+        messages=len(view.entries) - len(view.system),
+        steps=view.steps,
+        steps_since_boundary=max(0, view.steps - view.state.boundary_step),
+        boundaries=view.state.boundaries,
+        activity=partial(_activity_in, view, tool_kinds),
+    )
+
+
+def _corrected(view: View, counted: int) -> int:
+    """What the provider reported for the last request, plus our count of what has come since."""
+    if view.steps <= view.state.boundary_step:
+        return counted  # no reply has been written for this view yet
+    since = _from_last_reply(view.entries)
+    if not since:
+        return counted
+    reply = since[0].message
+    # A server-side tool's rounds are all added into one figure.
+    if not isinstance(reply, AIMessage) or not reply.usage_metadata or server_calls(since[0]):
+        return counted
+    added = view.layout.counter.entries(since)
+    reported = reply.usage_metadata["input_tokens"]
+    if reported * 2 < counted - added:
+        return counted  # some servers report only what their cache did not serve
+    return reported + added
+
+
+def _from_last_reply(entries: list[Entry]) -> list[Entry]:
+    for at in reversed(range(len(entries))):
+        if entries[at].role == "assistant":
+            return entries[at:]
+    return []
+
+
+def _activity_in(view: View, tool_kinds: Mapping[str, str]) -> Activity:
+    actions = actions_in(entry.message for entry in entries_of(view.turns))
+    calls = [
+        Call(action.name, kind_of_tool(action.name, tool_kinds), failed=action.failed, repeated=action.repeated)
+        for action in judge_actions(actions)
+    ]
+    removed = Counter[str]()
+    for name, count in view.state.removed_calls.items():
+        removed[kind_of_tool(name, tool_kinds)] += count
+
+    newest = entries_of(view.turns[view.newest : view.newest + 1])
+    observations = [entry for entry in newest if entry.role != "assistant"]
+    return Activity(
+        calls=tuple(calls),
+        removed=removed,
+        last_observation_tokens=view.layout.counter.entries(observations),
+        user_spoke_last=bool(newest) and newest[0].role == "user",
+        literals_leaving=_literals_leaving(view, actions[-RECENT:]),
+    )
+
+
+def _literals_leaving(view: View, actions: Sequence[Action]) -> int:
+    """How many literals in these calls' arguments are in view now, but in no turn that must stay."""
+    used = set()
+    for action in actions:
+        used |= {str(value) for field, value in leaves(action.args) if kind_of_field(field, str(value))}
+
+    standing = set(view.standing(view.newest))
+    staying = []
+    for at, turn in enumerate(view.turns):
+        if at >= view.newest or turn.role == "system" or turn.anchor in standing:
+            staying += turn.entries
+    verbatim = "\n".join(full_text(entry.message) for entry in staying)
+    return len([value for value in used if mentions(view.text, value) and not mentions(verbatim, value)])

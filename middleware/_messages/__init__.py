@@ -1,0 +1,71 @@
+"""Messages, turns, tool calls and tokens, in whatever form a graph holds them.
+
+A rule that differs by provider goes in `providers.py`.
+"""
+
+from .actions import Action, ErrorPattern, ErrorRule, actions_in, has_error_status, is_error, judge_actions
+from .content import blocks, calls_of, full_text, leaves, text_of, to_json, without_results
+from .data import as_data, is_data
+from .entries import Entry, answers_of, as_message, digest, rewrite
+from .models import as_model, name_of, reply_limit, window_of
+from .providers import (
+    detached_reply,
+    is_overflow,
+    reported_window,
+    server_calls,
+    server_results,
+    was_cut_off,
+    was_refused,
+)
+from .text import BLOCK_TAG, clip, largest, quote
+from .tokens import CountTokens, TokenCounter
+from .tools import schemas_of
+from .turns import Turn, entries_of, split_turns, words_beside_results
+from .vocabulary import wait_for_vocabulary
+
+__all__ = [
+    "BLOCK_TAG",
+    "Action",
+    "CountTokens",
+    "Entry",
+    "ErrorPattern",
+    "ErrorRule",
+    "TokenCounter",
+    "Turn",
+    "actions_in",
+    "answers_of",
+    "as_data",
+    "as_message",
+    "as_model",
+    "blocks",
+    "calls_of",
+    "clip",
+    "detached_reply",
+    "digest",
+    "entries_of",
+    "full_text",
+    "has_error_status",
+    "is_data",
+    "is_error",
+    "is_overflow",
+    "judge_actions",
+    "largest",
+    "leaves",
+    "name_of",
+    "quote",
+    "reply_limit",
+    "reported_window",
+    "rewrite",
+    "schemas_of",
+    "server_calls",
+    "server_results",
+    "split_turns",
+    "text_of",
+    "to_json",
+    "wait_for_vocabulary",
+    "was_cut_off",
+    "was_refused",
+    "window_of",
+    "without_results",
+    "words_beside_results",
+]

@@ -1,0 +1,86 @@
+"""The agent's tool calls, each with its result, and what counts as a failed or a repeated one."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from langchain_core.messages import BaseMessage
+
+from .content import ERROR_MARK, calls_of, text_of
+from .entries import answers_of
+
+ErrorRule = Callable[[BaseMessage], bool]
+
+
+def has_error_status(result: BaseMessage) -> bool:
+    return getattr(result, "status", None) == "error"
+
+
+def is_error(result: BaseMessage) -> bool:
+    """Whether the result has an error status, or starts with "Error"."""
+    return has_error_status(result) or text_of(result.content).lstrip().startswith(("Error", ERROR_MARK))
+
+
+@dataclass(frozen=True)
+class ErrorPattern:
+    """A rule under which a result is an error if it has an error status, or the pattern is found in it."""
+
+    pattern: str
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.pattern)
+        except re.error as error:
+            raise ValueError(f"{self.pattern!r} is not a regular expression: {error}") from None
+
+    def __call__(self, result: BaseMessage) -> bool:
+        return has_error_status(result) or bool(re.search(self.pattern, text_of(result.content)))
+
+
+@dataclass
+class Action:
+    name: str
+    args: Any
+    result: BaseMessage | None = None
+
+    @cached_property
+    def key(self) -> str:
+        """It is equal for calls with the same name and arguments, in any order."""
+        return json.dumps([self.name, self.args], sort_keys=True, default=str)
+
+
+def actions_in(messages: Iterable[BaseMessage]) -> list[Action]:
+    actions: list[Action] = []
+    latest_calls: list[tuple[str, Action]] = []
+    for message in messages:
+        if calls := calls_of(message):
+            latest_calls = [(call["id"], Action(call["name"] or "", call["args"])) for call in calls]
+            actions += [action for _, action in latest_calls]
+        for answered_id in answers_of(message):
+            for call_id, action in latest_calls:
+                if call_id == answered_id and action.result is None:
+                    action.result = message
+                    break
+    return actions
+
+
+class Judged(NamedTuple):
+    name: str
+    failed: bool
+    repeated: bool
+
+
+def judge_actions(
+    actions: Iterable[Action], *, earlier: Iterable[Action] = (), rule: ErrorRule = is_error
+) -> list[Judged]:
+    """Say of each action whether it failed, and whether the same call had been made before."""
+    seen = {action.key for action in earlier}
+    judged = []
+    for action in actions:
+        failed = action.result is not None and bool(rule(action.result))
+        judged.append(Judged(action.name, failed=failed, repeated=action.key in seen))
+        seen.add(action.key)
+    return judged

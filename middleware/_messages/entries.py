@@ -1,0 +1,94 @@
+"""One message of a transcript: as the graph holds it, as LangChain reads it, and its digest."""
+
+import hashlib
+import json
+from typing import Any, Literal, NamedTuple
+
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
+from langchain_core.messages.tool import default_tool_parser
+from pydantic import BaseModel
+
+from .content import blocks, calls_of
+
+Role = Literal["system", "user", "assistant", "tool"]
+_as_json = json.JSONEncoder(default=str).encode
+
+
+class Entry(NamedTuple):
+    raw: Any
+    """A message, or the dict, tuple or string that a graph with no `add_messages` may hold."""
+    message: BaseMessage
+    role: Role
+    digest: str
+    """It covers the content and not the id: LangGraph gives some messages an id late, or a new one at each run."""
+    position: int | None
+    """Where it stands in the transcript, or None for a message that we wrote."""
+
+    @classmethod
+    def read(cls, raw: Any, position: int | None = None) -> "Entry":
+        message = as_message(raw)
+        role = _role_of(message)
+        calls = [(call["id"], call["name"], call["args"]) for call in calls_of(message)]
+        result = None
+        if isinstance(message, ToolMessage):
+            result = (message.tool_call_id, message.status)
+        return cls(raw, message, role, digest(role, message.name, message.content, calls, result), position)
+
+    def rewritten(self, **fields: Any) -> "Entry":
+        return Entry.read(rewrite(self.raw, **fields), self.position)
+
+
+def as_message(raw: Any) -> BaseMessage:
+    if isinstance(raw, BaseMessage):
+        return raw
+    if isinstance(raw, BaseModel):  # a provider's own class
+        raw = raw.model_dump(exclude_none=True)
+    if isinstance(raw, dict) and raw.get("role") == "assistant":
+        return _as_reply(raw)
+    return convert_to_messages([raw])[0]
+
+
+def _as_reply(raw: dict[str, Any]) -> BaseMessage:
+    calls = raw.get("tool_calls") or []
+    are_unparsed = all(isinstance(call.get("function", {}).get("arguments"), str) for call in calls)
+    if not calls or not are_unparsed:
+        return convert_to_messages([{"content": "", **raw}])[0]
+    # LangChain's own conversion raises on the malformed arguments that models do write.
+    valid, invalid = default_tool_parser(calls)
+    message = _as_reply({**raw, "tool_calls": valid})
+    return message.model_copy(update={"invalid_tool_calls": invalid})
+
+
+def rewrite(raw: Any, **fields: Any) -> Any:
+    """A copy with other fields, in the form that the graph holds the message in."""
+    if isinstance(raw, BaseModel):
+        return raw.model_copy(update=fields)
+    if isinstance(raw, dict):
+        return {**raw, **fields}
+    if isinstance(raw, str):
+        return fields["content"]
+    return (raw[0], fields["content"])
+
+
+def answers_of(message: BaseMessage) -> list[str]:
+    """The ids of the calls that the message answers. Anthropic's own format puts results in a user message."""
+    if isinstance(message, ToolMessage):
+        return [message.tool_call_id]
+    if isinstance(message.content, str):
+        return []
+    return [block.get("tool_use_id", "") for block in blocks(message.content) if block.get("type") == "tool_result"]
+
+
+def _role_of(message: BaseMessage) -> Role:
+    named_role = getattr(message, "role", None) if message.type == "chat" else None
+    if isinstance(message, AIMessage) or named_role == "assistant":
+        return "assistant"
+    if isinstance(message, SystemMessage) or named_role in ("system", "developer"):
+        return "system"
+    if message.type == "function" or answers_of(message):
+        return "tool"
+    return "user"
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.blake2b(_as_json(parts).encode(), digest_size=12).hexdigest()

@@ -1,0 +1,50 @@
+"""Make a chat model, and read its name and limits."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import Runnable
+
+from .._errors import SettingsError
+
+_NAME_FIELDS = ("model_name", "model", "model_id")
+_REPLY_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+def as_model(model: Runnable[Any, Any] | str) -> Runnable[Any, Any]:
+    if isinstance(model, Runnable):
+        return model
+    if not isinstance(model, str):
+        raise SettingsError(f"expected a chat model, a 'provider:model' string or a compressor, not {model!r}")
+    from langchain.chat_models import init_chat_model
+
+    try:
+        return init_chat_model(model, metadata={"pairctx_model": model})
+    except Exception as error:
+        raise SettingsError(f"cannot create the model {model!r}: {error}") from error
+
+
+def window_of(model: object) -> int | None:
+    profile = getattr(model, "profile", None) or {}
+    return profile.get("max_input_tokens")
+
+
+def name_of(model: object) -> str | None:
+    fields = getattr(model, "__dict__", {})  # a missing attribute is slow to find on a pydantic model
+    if "bound" in fields:
+        return name_of(fields["bound"])
+    for field in _NAME_FIELDS:
+        name = fields.get(field)
+        if isinstance(name, str):
+            return name
+    return None
+
+
+def reply_limit(*settings: Mapping[str, Any]) -> int:
+    """The most tokens that a reply may have, or 0 if that is not set. Earlier settings override later ones."""
+    for field in _REPLY_LIMIT_FIELDS:
+        for values in settings:
+            limit: int | None = values.get(field)
+            if limit:
+                return limit
+    return 0

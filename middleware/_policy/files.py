@@ -1,0 +1,203 @@
+"""Policies as TOML files."""
+
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import MISSING, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from pairctx.triggers import RiskModel
+from pairctx.triggers._rules import Combination
+
+from .._compressors import Chain, Compressor, Extract, Prompt, Summarize, as_prompt, last_link
+from .._errors import SettingsError
+from .kinds import COMPRESSORS, KINDS, TRIGGERS, settings_of, table_of
+from .policy import Canary, Policy
+
+_FORMAT = 1
+_KEYS = ("format", "name", "trigger", "compressor", "shadows", "canary", "tools")
+
+
+class PolicyReader:
+    """`model` is a chat model or a compressor, as `Compactor` takes."""
+
+    def __init__(self, model: Any) -> None:
+        self._given: Compressor | None = model if isinstance(model, Compressor | None) else Summarize(model)
+        self.sources: dict[Path, object] = {}
+        """Each file that was looked for, as it then stood."""
+
+    def load(self, path: Path, *, as_canary: bool = False) -> Policy:
+        self.sources[path] = fingerprint(path)
+        try:
+            return self._policy(tomllib.loads(path.read_text("utf-8-sig")), path, as_canary)
+        except OSError as error:
+            raise SettingsError(f"cannot read the policy file {path}: {error.strerror}") from None
+        except UnicodeError:
+            raise SettingsError(f"{path}: the policy is not UTF-8 text; save it as UTF-8") from None
+        except tomllib.TOMLDecodeError as error:
+            raise SettingsError(f"{path}: not valid TOML: {error}") from None
+        except ValueError as error:
+            raise SettingsError(f"{path}: {error}") from None
+
+    def trigger(self, table: Any, where: str = "[trigger]", path: Path | None = None) -> Any:
+        made, settings = _kind_and_settings(table, where, TRIGGERS)
+        if issubclass(made, Combination):
+            parts = _parts(settings, where, 'triggers, as in of = [{ kind = "budget", tokens = 8000 }]')
+            return made(*(self.trigger(part, place, path) for place, part in parts.items()))
+        for field in fields(made):
+            if field.default is MISSING and field.name not in settings:
+                raise SettingsError(f"{where} needs {field.name!r}")
+        if "model" in settings:
+            settings["model"] = self._locate("model", settings["model"], path)
+        return made(**settings)
+
+    def compressor(self, table: Any, where: str = "[compressor]", path: Path | None = None) -> Compressor:
+        made, settings = _kind_and_settings(table, where, COMPRESSORS)
+        if made is Chain:
+            parts = _parts(settings, where, 'compressors, as in of = [{ kind = "mask" }, { kind = "summary" }]')
+            return Chain(*(self.compressor(part, place, path) for place, part in parts.items()))
+        if "prompt" in settings:
+            settings["prompt"] = self._prompt(settings["prompt"], path)
+        if made is Summarize:
+            given = last_link(self._given) if self._given else None
+            if not isinstance(given, Summarize):
+                raise SettingsError('a compressor of kind "summary" needs a model, and none was given')
+            settings = {"model": given.model, "window": given.window, **settings}
+            settings["scope"] = str(settings.get("scope", "history")).lower()
+        compressor: Compressor = made(**settings)
+        return compressor
+
+    def _prompt(self, name: Any, path: Path | None) -> Prompt:
+        if str(name).startswith("builtin:"):
+            return as_prompt(name)
+        return as_prompt(self._locate("prompt", name, path))
+
+    def _policy(self, data: dict[str, Any], path: Path, as_canary: bool) -> Policy:
+        for key, value in data.items():
+            if key.lower() == "format" and value != _FORMAT:
+                raise SettingsError(f"the policy has format {value!r}; this release reads format {_FORMAT}")
+        data = checked(data, "the policy", _KEYS)
+        if "trigger" not in data:
+            raise SettingsError("the policy has no [trigger]")
+        if as_canary and "canary" in data:
+            raise SettingsError("a canary's policy cannot have a canary of its own")
+
+        trigger = self.trigger(data["trigger"], path=path)
+        compressor = self._given or Extract()
+        if "compressor" in data:
+            compressor = self.compressor(data["compressor"], path=path)
+        shadows = _table(data.get("shadows", {}), "[shadows]")
+        tools = _table(data.get("tools", {}), "[tools]")
+        return Policy(
+            trigger,
+            compressor,
+            name=data.get("name", path.stem),
+            shadows={name: self.trigger(table, f"[shadows.{name}]", path) for name, table in shadows.items()},
+            canary=self._canary(data["canary"], path) if "canary" in data else None,
+            tool_kinds={name: str(kind).lower() for name, kind in tools.items()},
+        )
+
+    def _canary(self, table: Any, path: Path) -> Canary:
+        table = checked(table, "[canary]", ("policy", "share"))
+        if len(table) < 2:
+            raise SettingsError("[canary] needs both 'policy' and 'share'")
+        return Canary(self.load(self._locate("policy", table["policy"], path), as_canary=True), table["share"])
+
+    def _locate(self, key: str, name: Any, policy: Path | None) -> Path:
+        """Look beside the file that a symlink points to, so that a swap changes both at once, then beside the link."""
+        if policy is None:
+            raise SettingsError(f"{key!r} names a file, which only a policy file may do")
+        if not isinstance(name, str):
+            raise SettingsError(f"{key!r} must be the name of a file, not {name!r}")
+        places = [policy.resolve().parent / name, policy.parent / name]
+        self.sources |= {place: fingerprint(place) for place in places}
+        return next(filter(Path.exists, places), places[-1])
+
+
+def fingerprint(path: Path) -> object:
+    """It goes by content, since a modification time can stay the same across an edit or a swapped symlink."""
+    try:
+        return path.resolve(), path.read_bytes()
+    except (OSError, RuntimeError, ValueError):
+        return None
+
+
+def checked(table: Any, where: str, allowed: Collection[str]) -> dict[str, Any]:
+    lowered = {str(key).lower(): value for key, value in _table(table, where).items()}
+    if len(lowered) < len(table):
+        raise SettingsError(f"{where} has the same key twice, in different letter case")
+    for key in lowered:
+        _require_known(key, f"key in {where}", allowed)
+    return lowered
+
+
+def _table(value: Any, where: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise SettingsError(f"{where} must be a table, not {value!r}")
+    return value
+
+
+def _parts(settings: dict[str, Any], where: str, expected: str) -> dict[str, Any]:
+    """The tables that the key `of` lists, each under the name of its place in the file."""
+    if not isinstance(settings.get("of"), list):
+        raise SettingsError(f"{where} needs a list of {expected}")
+    return {f"{where} of[{at}]": table for at, table in enumerate(settings["of"])}
+
+
+def _require_known(word: str, what: str, allowed: Collection[str]) -> None:
+    if word in allowed:
+        return
+    close = get_close_matches(word, allowed, 1)
+    hint = f"did you mean {close[0]!r}?" if close else f"expected one of {', '.join(map(repr, allowed))}"
+    raise SettingsError(f"{word!r} is an unknown {what}: {hint}")
+
+
+def _kind_and_settings(table: Any, where: str, kinds: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    every_key = ["kind"]
+    for made in kinds.values():
+        every_key += settings_of(made)
+    settings = checked(table, where, dict.fromkeys(every_key))
+    if "kind" not in settings:
+        raise SettingsError(f"{where} needs a 'kind': one of {', '.join(map(repr, kinds))}")
+    kind = str(settings.pop("kind")).strip().lower()
+    _require_known(kind, f"kind in {where}", kinds)
+    for key in settings:
+        if key not in settings_of(kinds[kind]):
+            raise SettingsError(f"{key!r} in {where} does not apply to the kind {kind!r}")
+    return kinds[kind], settings
+
+
+def save(policy: Policy, path: Path) -> None:
+    """The policy file is written last, so that a service that follows it finds the others there."""
+    prefix = "" if path.stem == "policy" else f"{path.stem}."
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Prompt | RiskModel):
+            name = f"{prefix}prompt.md" if isinstance(value, Prompt) else f"risk-{value.hash}.json"
+            path.with_name(name).write_text(str(value), "utf-8")
+            return name
+        if isinstance(value, tuple):
+            return list(map(plain, value))
+        if type(value) in KINDS:
+            return {name: plain(setting) for name, setting in table_of(value).items()}
+        if not isinstance(value, str | int | float):
+            raise SettingsError(f"{value!r} is code of your own, which a policy file cannot hold")
+        return value
+
+    data = {
+        "format": _FORMAT,
+        "name": policy.name,
+        "trigger": plain(policy.trigger),
+        "compressor": plain(policy.compressor),
+    }
+    if policy.shadows:
+        data["shadows"] = {name: plain(trigger) for name, trigger in policy.shadows.items()}
+    if policy.tool_kinds:
+        data["tools"] = dict(policy.tool_kinds)
+    if policy.canary:
+        save(policy.canary.policy, path.with_name(f"{prefix}canary.toml"))
+        data["canary"] = {"policy": f"{prefix}canary.toml", "share": policy.canary.share}
+    path.write_text(tomli_w.dumps(data), "utf-8")

@@ -1,0 +1,126 @@
+"""The policy in force: swapped in process, following a file, or overridden for one call."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pairctx.triggers._log import log
+
+from .._compressors import Compressor
+from .._io import Operation, Routine
+from .files import PolicyReader, checked, fingerprint
+from .policy import Policy
+
+Requirement = Callable[[Policy], None]
+"""It raises SettingsError for a policy that cannot work where the compactor is used."""
+
+_CHECK_SECONDS = 1.0
+
+
+class LivePolicy:
+    """A file is checked when a step needs it, at most once a second, so there is no thread to lose in a fork."""
+
+    def __init__(self, policy: Policy | Path, model: Compressor | None) -> None:
+        self._model = model
+        self._lock = threading.Lock()
+        self._requirements: dict[str, Requirement] = {}
+        self._path: Path | None = None
+        self._sources: dict[Path, object] = {}
+        self._checked_at = 0.0
+        self._policy = self._take(policy)
+        self._first = self._policy
+
+    @property
+    def first_needs_window(self) -> bool:
+        return self._policy is self._first and self._first._needs_window
+
+    def current(self) -> Policy:
+        if self._is_due():
+            self._follow()
+        return self._policy
+
+    def for_call(self, thread: str, override: Any) -> Routine[Policy]:
+        """The policy for one call of the agent's model. `override` is what that call's config asks for."""
+        if self._is_due():
+            with suppress(TimeoutError):  # a file system that hangs must not hold the agent
+                yield Operation(self._follow, timeout=_CHECK_SECONDS)
+        policy = self._policy._for_thread(thread)
+        if override is None:
+            return policy
+        overridden = override if isinstance(override, Policy) else self._with_parts(policy, override)
+        self._check(overridden)
+        return overridden
+
+    def swap(self, policy: Policy | Path | None, change: Callable[[Policy], Policy]) -> Policy:
+        self.current()
+        with self._lock:
+            old_path = self._path
+            old_sources = self._sources
+            try:
+                base = self._policy if policy is None else self._take(policy)
+                self._adopt(change(base))
+            except ValueError:
+                self._path = old_path
+                self._sources = old_sources
+                raise
+            return self._policy
+
+    def require(self, name: str, requirement: Requirement) -> None:
+        """Hold the policy in force, and every later one, to this. It replaces an earlier one of the same name."""
+        requirement(self._policy)
+        self._requirements = {**self._requirements, name: requirement}
+
+    def _check(self, policy: Policy) -> None:
+        for requirement in self._requirements.values():
+            requirement(policy)
+
+    def _take(self, policy: Policy | Path) -> Policy:
+        if isinstance(policy, Policy):
+            self._path = None
+            return policy
+        reader = PolicyReader(self._model)
+        self._path = policy.absolute()
+        try:
+            return reader.load(self._path)
+        finally:
+            self._sources = reader.sources
+            self._checked_at = time.monotonic()
+
+    def _is_due(self) -> bool:
+        return self._path is not None and time.monotonic() - self._checked_at > _CHECK_SECONDS
+
+    def _has_changed(self) -> bool:
+        return any(fingerprint(path) != seen for path, seen in self._sources.items())
+
+    def _follow(self) -> None:
+        if not self._lock.acquire(timeout=_CHECK_SECONDS / 2):
+            self._checked_at = time.monotonic()
+            return
+        try:
+            if self._path and self._is_due() and self._has_changed():
+                self._adopt(self._take(self._path))
+        except Exception as error:
+            log(logging.ERROR, "pairctx.policy.rejected", cause=str(error), kept=self._policy.hash)
+        finally:
+            self._checked_at = time.monotonic()
+            self._lock.release()
+
+    def _adopt(self, policy: Policy) -> None:
+        self._check(policy)
+        self._policy = policy
+        log(logging.INFO, "pairctx.policy.swapped", policy=policy.name, policy_hash=policy.hash)
+
+    def _with_parts(self, policy: Policy, table: Any) -> Policy:
+        """The table may come from an API's client, so it can name no file."""
+        parts = checked(table, "the config's 'pairctx_policy'", ("trigger", "compressor"))
+        reader = PolicyReader(self._model)
+        if "trigger" in parts and not callable(parts["trigger"]):
+            parts["trigger"] = reader.trigger(parts["trigger"])
+        if "compressor" in parts and not isinstance(parts["compressor"], Compressor):
+            parts["compressor"] = reader.compressor(parts["compressor"])
+        return replace(policy, name="override", **parts)

@@ -1,0 +1,100 @@
+"""A trigger and a compressor, as one value that can be saved and swapped."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pairctx.triggers import Trigger
+from pairctx.triggers._features import TOOL_KINDS
+from pairctx.triggers._signals import needs_window, require_trigger
+
+from .._compressors import Compressor
+from .._errors import SettingsError
+from .._messages import digest
+from .kinds import describe
+
+
+@dataclass(frozen=True)
+class Policy:
+    trigger: Trigger
+    compressor: Compressor
+    _: KW_ONLY
+    name: str = "policy"
+    shadows: Mapping[str, Trigger] = field(default_factory=dict)
+    """Triggers, by name, that are asked and logged but never act."""
+    canary: "Canary | None" = None
+    tool_kinds: Mapping[str, str] = field(default_factory=dict)
+    """It maps each tool whose name would mislead a risk model's features to "read", "write" or "session"."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.shadows, Mapping):
+            raise SettingsError("shadows must map names to triggers")
+        for trigger in (self.trigger, *self.shadows.values()):
+            require_trigger(trigger)
+        if not isinstance(self.compressor, Compressor) or isinstance(self.compressor, type):
+            raise SettingsError(f"a policy needs a compressor, such as Summarize(model), not {self.compressor!r}")
+        if not isinstance(self.name, str) or not self.name:
+            raise SettingsError(f"a policy's name must be text, not {self.name!r}")
+        if not isinstance(self.tool_kinds, Mapping) or any(kind not in TOOL_KINDS for kind in self.tool_kinds.values()):
+            raise SettingsError(f"each tool's kind must be 'read', 'write' or 'session'; got {self.tool_kinds!r}")
+        if not isinstance(self.canary, Canary | None):
+            raise SettingsError(f"canary must be a Canary(policy, share), not {self.canary!r}")
+
+    @staticmethod
+    def load(path: str | PathLike[str], model: Any = None) -> "Policy":
+        """Read a policy file. `model` writes the summaries, if the policy has any."""
+        from .files import PolicyReader
+
+        if not isinstance(path, str | PathLike):
+            raise SettingsError(f"expected a Policy or the path of a policy file, not a {type(path).__name__}")
+        return PolicyReader(model).load(Path(path))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a policy file, with the files that it names beside it."""
+        from .files import save
+
+        save(self, Path(path))
+
+    @cached_property
+    def hash(self) -> str:
+        """It covers only what acts, so that adding a shadow or promoting a canary leaves it the same."""
+        return digest(describe(self.trigger), describe(self.compressor), *sorted(self.tool_kinds.items()))[:12]
+
+    @property
+    def _needs_window(self) -> bool:
+        if self.canary and self.canary.policy._needs_window:
+            return True
+        return any(map(needs_window, (self.trigger, *self.shadows.values())))
+
+    def _for_thread(self, thread: str) -> "Policy":
+        if self.canary and in_share(thread, self.canary.share, "canary"):
+            return self.canary.policy
+        return self
+
+
+@dataclass(frozen=True)
+class Canary:
+    """A second policy, for a share of threads. Raising the share moves no thread back."""
+
+    policy: Policy
+    share: float
+
+    def __post_init__(self) -> None:
+        require_share("the canary's share", self.share)
+        if not isinstance(self.policy, Policy) or self.policy.canary:
+            raise SettingsError("a canary needs a Policy that has no canary of its own")
+
+
+def in_share(thread: str, share: float, purpose: str) -> bool:
+    """The answer is the same in every process, and independent between purposes."""
+    digits = 12
+    draw = int(digest(purpose, thread)[:digits], 16)
+    return bool(draw < share * 16**digits)
+
+
+def require_share(name: str, share: object) -> None:
+    if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
+        raise SettingsError(f"{name} must be a number from 0 to 1, not {share!r}")

@@ -1,0 +1,29 @@
+"""What a request holds besides the view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from langchain_core.messages import BaseMessage, SystemMessage
+
+from .._messages import Entry, to_json
+
+
+@dataclass(frozen=True)
+class Frame:
+    """It has as much as the adapter can see."""
+
+    system: Sequence[BaseMessage] = ()
+    tools: Sequence[dict[str, Any]] = ()
+    model: str | None = None
+    window: int | None = None
+    reply_tokens: int = 0
+    observed: bool = False
+    """Whether it is from a request to the model, so that what it lacks is not there."""
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """These are for counting. The schemas pass as one message, so that they too are counted once."""
+        schemas = [SystemMessage(to_json(self.tools))] if self.tools else []
+        return [Entry.read(message) for message in (*self.system, *schemas)]

@@ -1,0 +1,142 @@
+"""Read a transcript at each step without doing again what the step before did."""
+
+import operator
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachetools import LRUCache
+from langchain_core.messages import BaseMessage
+
+from .._messages import split_turns
+from .reuse import extended, moved_to
+from .view import View
+
+_MOST_THREADS = 256
+_MOST_BYTES = 128 * 2**20
+_BYTES_PER_MESSAGE = 3_000  # besides its content
+_WATCHED_WITHIN = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs")
+
+
+class _Watch:
+    """Some items, with copies that tell whether any has been edited in place."""
+
+    def __init__(self, items: Sequence[Any] = ()) -> None:
+        self.items: list[Any] = []
+        self._fields: list[Any] = []
+        self._copies: list[Any] = []
+        self.add(items)
+
+    def add(self, items: Sequence[Any]) -> None:
+        self.items += items
+        self._fields += map(_fields, items)
+        self._copies += map(_snapshot, items)
+
+    def move_to(self, items: list[Any]) -> None:
+        self.items = items
+        self._fields = list(map(_fields, items))
+
+    def is_unchanged(self) -> bool:
+        return self._fields == self._copies
+
+
+@dataclass
+class Reading:
+    """A transcript as a step saw it, and its view."""
+
+    view: View | None = None
+    saved: Mapping[str, Any] | None = None
+    """The checkpointed state that the view is under, or None if it is under one that is not saved yet."""
+    size: int = 0
+    _transcript: _Watch = field(default_factory=_Watch)
+    _rewritten: _Watch = field(default_factory=_Watch)
+    """The messages that only the view has. A node may edit those too."""
+
+    def hold(self, view: View, saved: Mapping[str, Any] | None) -> None:
+        if view is not self.view:
+            in_transcript = set(map(id, self._transcript.items))
+            self._rewritten = _Watch([message for message in view.messages if id(message) not in in_transcript])
+        self.view = view
+        self.saved = saved
+
+    def continue_with(self, transcript: Sequence[Any]) -> bool:
+        """Take in the new messages, if the transcript has only grown. The view becomes None if it needs mending."""
+        known = len(self._transcript.items)
+        if len(transcript) < known:
+            return False
+        try:
+            view = self._view_if_unchanged(transcript)
+        except Exception:  # an artifact, such as an array, may refuse to be compared
+            return False
+        if view is None:
+            return False
+        new_messages = transcript[known:]
+        self.view = extended(view, split_turns(new_messages, known, view.turns[-1].anchor))
+        self.add(new_messages)
+        return True
+
+    def add(self, messages: Sequence[Any]) -> None:
+        self._transcript.add(messages)
+        for message in messages:
+            self.size += _BYTES_PER_MESSAGE + len(str(getattr(message, "content", message)))
+
+    def _view_if_unchanged(self, transcript: Sequence[Any]) -> View | None:
+        old = self._transcript.items
+        is_reloaded = not all(map(operator.is_, old, transcript))  # each call of a graph loads its checkpoint anew
+        if is_reloaded:
+            self._transcript.move_to(list(transcript[: len(old)]))
+        if not (self.view and self._transcript.is_unchanged() and self._rewritten.is_unchanged()):
+            return None
+        return moved_to(self.view, transcript, old) if is_reloaded else self.view
+
+
+class Reader:
+    """Most steps only add turns to the same messages, and then the last view only needs extending."""
+
+    def __init__(self) -> None:
+        self._readings = LRUCache[str, Reading](_MOST_BYTES, _charge_for)
+        self._lock = threading.Lock()
+
+    def take(self, cache_key: str, transcript: Sequence[Any]) -> Reading:
+        with self._lock:
+            last = self._readings.pop(cache_key, None)  # so that a parallel step cannot see it change
+        if last and last.continue_with(transcript):
+            return last
+        fresh = Reading()
+        fresh.add(transcript)
+        return fresh
+
+    def keep(self, cache_key: str, reading: Reading) -> None:
+        if reading.view and reading.view.turns:
+            with self._lock, suppress(ValueError):  # too large to keep
+                self._readings[cache_key] = reading
+
+
+def _charge_for(reading: Reading) -> int:
+    """A least charge makes the one limit bound the number of threads too."""
+    return max(reading.size, _MOST_BYTES // _MOST_THREADS)
+
+
+def _fields(item: Any) -> Any:
+    return getattr(item, "__dict__", item)
+
+
+def _snapshot(item: Any) -> Any:
+    """What no model is sent, such as an artifact, is shared and not copied, which makes it quick to compare."""
+    if not isinstance(item, BaseMessage):
+        return _copied(_fields(item))
+    snapshot = dict(vars(item))
+    for name in _WATCHED_WITHIN:
+        if name in snapshot:
+            snapshot[name] = _copied(snapshot[name])
+    return snapshot
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_copied, value))
+    return value

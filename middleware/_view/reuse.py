@@ -1,0 +1,70 @@
+"""Make a step's view from that of the step before, without working it all out again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._messages import Entry, Turn, entries_of, server_results
+from .view import View, count_steps
+
+
+def extended(view: View, new_turns: list[Turn]) -> View | None:
+    """The view with more turns at its end, or None if anything would need mending."""
+    added = entries_of(new_turns)
+    if not _can_append(view, new_turns, added):
+        return None
+    shown = [view.shown(entry) for entry in added]
+    newest = view.newest
+    for at, turn in enumerate(new_turns, len(view.turns)):
+        if turn.is_spoken:
+            newest = at
+
+    longer = replace(view, turns=[*view.turns, *new_turns])
+    _preset(
+        longer,
+        cut=view.cut,
+        task=view.task,
+        detached_replies=view.detached_replies,
+        newest=newest,
+        entries=view.entries + shown,
+        messages=view.messages + [entry.raw for entry in shown],
+        system=view.system + [entry for entry in shown if entry.role == "system"],
+        tokens=view.tokens + view.layout.size(shown),
+        steps=view.steps + count_steps(added),
+    )
+    if "digests" in vars(view):  # only a recorder asks for them
+        _preset(longer, digests=view.digests + [entry.digest for entry in added])
+    return longer
+
+
+def moved_to(view: View, transcript: Sequence[Any], old_transcript: Sequence[Any]) -> View:
+    """The same view of an equal transcript, made of that one's own objects."""
+
+    def moved(entry: Entry) -> Entry:
+        raw, message, role, digest, at = entry
+        if at is None or raw is not old_transcript[at]:
+            return entry
+        if message is raw:
+            message = transcript[at]
+        return Entry(transcript[at], message, role, digest, at)
+
+    turns = [Turn(turn.role, list(map(moved, turn.entries)), turn.unanswered, turn.anchor) for turn in view.turns]
+    same = replace(view, turns=turns)
+    known = vars(view)
+    _preset(same, **{name: known[name] for name in ("cut", "newest", "digests", "tokens", "steps") if name in known})
+    _preset(same, entries=list(map(moved, view.entries)), task=view.task and moved(view.task))
+    return same
+
+
+def _can_append(view: View, new_turns: list[Turn], added: list[Entry]) -> bool:
+    ends_in_a_message_of_ours = view.entries[-1].position is None
+    if ends_in_a_message_of_ours or not view.task:
+        return False
+    if any(server_results(entry) for entry in added):  # it joins an earlier turn
+        return False
+    return not any(turn.role == "tool" or turn.is_mended for turn in [*view.turns[view.newest :], *new_turns])
+
+
+def _preset(view: View, **values: Any) -> None:
+    """Fill in the view's cached properties, so that it need not compute them."""
+    vars(view).update(values)
