@@ -12,10 +12,13 @@ from pairctx.middleware import Compactor
 from pairctx.middleware._compactor import engine_of
 from pairctx.middleware._engine import BoundaryRecord, Request, Site, Step
 from pairctx.middleware._io import Operation, run
-from pairctx.middleware._messages import calls_of, entries_of, full_text, leaves
-from pairctx.middleware._view import STATE_KEY, Frame
+from pairctx.middleware._messages import Entry, full_text
+from pairctx.middleware._view import STATE_KEY, Frame, View
 
 from .._importers import Conversation
+from .measures import Measures, is_id, string_arguments
+
+_CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class SimulatedBoundary:
 
 @dataclass
 class Simulation:
-    """Token figures are for the view without its system messages, as the budget is."""
+    """Token figures are for the view without its system messages, as the budget is. Costs include those messages."""
 
     conversations: int = 0
     requests: int = 0
@@ -46,10 +49,30 @@ class Simulation:
     compressor_calls: int = 0
     compressor_tokens: int = 0
     boundaries: list[SimulatedBoundary] = field(default_factory=list)
+    needed_details: int = 0
+    needed_details_in_view: int = 0
+    quoted_lines: int = 0
+    quoted_lines_in_view: int = 0
+    cost: float = 0
+    """This is the price of the requests, with prompt caching, and of the summaries, in input tokens."""
+    cost_uncompacted: float = 0
 
     @property
     def needed_id_recall(self) -> float | None:
-        return self.needed_ids_in_view / self.needed_ids if self.needed_ids else None
+        return _share(self.needed_ids_in_view, self.needed_ids)
+
+    @property
+    def needed_detail_recall(self) -> float | None:
+        return _share(self.needed_details_in_view, self.needed_details)
+
+    @property
+    def quoted_line_recall(self) -> float | None:
+        return _share(self.quoted_lines_in_view, self.quoted_lines)
+
+    @property
+    def relative_cost(self) -> float | None:
+        """This is over 1 where compacting costs more than it saves."""
+        return _share(self.cost, self.cost_uncompacted)
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -57,6 +80,9 @@ class Simulation:
             "boundaries": len(self.boundaries),
             "fallbacks": sum(boundary.fallback is not None for boundary in self.boundaries),
             "needed_id_recall": self.needed_id_recall,
+            "needed_detail_recall": self.needed_detail_recall,
+            "quoted_line_recall": self.quoted_line_recall,
+            "relative_cost": self.relative_cost,
         }
 
 
@@ -64,20 +90,38 @@ def simulate(conversations: Iterable[Conversation], compactor: Compactor) -> Sim
     """Ask the compactor for a view before each recorded reply. The replies stay as they were recorded."""
     result = Simulation()
     for conversation in conversations:
-        result.conversations += 1
-        for at, step in _steps(conversation, compactor):
-            _add_request(result, step, conversation.messages[:at], conversation.messages[at])
-            if step.boundary:
-                _add_boundary(result, step.boundary, conversation.id)
+        _add_conversation(result, conversation, compactor)
     return result
 
 
 def needed_ids(history: Iterable[BaseMessage], reply: BaseMessage) -> list[str]:
     """The reply's id-like arguments that it can only have had from the history."""
-    values = [value for call in calls_of(reply) for _, value in leaves(call["args"]) if isinstance(value, str)]
-    ids = [value for value in values if len(value) >= 5 and " " not in value and any(map(str.isdigit, value))]
-    earlier = "\n".join(map(full_text, history)) if ids else ""
+    ids = list(filter(is_id, string_arguments(reply)))
+    if not ids:
+        return []
+    earlier = "\n".join(map(full_text, history))
     return [value for value in ids if value in earlier]
+
+
+def _add_conversation(result: Simulation, conversation: Conversation, compactor: Compactor) -> None:
+    layout = engine_of(compactor).settings.layout
+    # The engine's counter remembers each message, so none is tokenised twice.
+    measures = Measures(lambda message: layout.counter.entries([Entry.read(message)]))
+    uncompacted = 0
+    last_at = 0
+    for at, step in _steps(conversation, compactor):
+        uncompacted += layout.size(_entries_since(last_at, step.view))
+        _add_request(result, step, uncompacted)
+
+        sent = [entry.message for entry in step.view.entries]
+        measures.add_history(conversation.messages[last_at:at])
+        measures.add_request(sent, conversation.messages[at], over_budget=_needs_compaction(step, uncompacted))
+        if step.boundary:
+            _add_boundary(result, step.boundary, conversation.id)
+            _charge_for_summary(measures, step.boundary, step.view)
+        last_at = at
+    result.conversations += 1
+    _add_measures(result, measures)
 
 
 def _steps(conversation: Conversation, compactor: Compactor) -> Iterator[tuple[int, Step]]:
@@ -123,10 +167,26 @@ class _Recorded:
         return [result, *results]
 
 
-def _add_request(result: Simulation, step: Step, history: Iterable[BaseMessage], reply: BaseMessage) -> None:
+def _entries_since(position: int, view: View) -> list[Entry]:
+    """Return the transcript's entries from a reply's position on. They are all in its last turns."""
+    entries: list[Entry] = []
+    for turn in reversed(view.turns):
+        new = [entry for entry in turn.entries if (entry.position or 0) >= position]
+        if not new:
+            break
+        entries += new
+    return entries
+
+
+def _needs_compaction(step: Step, uncompacted: int) -> bool:
+    if step.decision.budget:
+        return uncompacted > step.decision.budget
+    return step.view.state.boundaries > 0
+
+
+def _add_request(result: Simulation, step: Step, uncompacted: int) -> None:
     view = step.view
     budget = step.decision.budget
-    uncompacted = view.layout.size(entries_of(view.turns))
     result.requests += 1
     result.peak_tokens = max(result.peak_tokens, view.tokens)
     result.peak_tokens_uncompacted = max(result.peak_tokens_uncompacted, uncompacted)
@@ -137,11 +197,16 @@ def _add_request(result: Simulation, step: Step, history: Iterable[BaseMessage],
     if budget and uncompacted > budget:
         result.over_budget_uncompacted += 1
 
-    needs_compaction = uncompacted > budget if budget else view.state.boundaries > 0
-    if needs_compaction:
-        ids = needed_ids(history, reply)
-        result.needed_ids += len(ids)
-        result.needed_ids_in_view += len([value for value in ids if value in view.text])
+
+def _add_measures(result: Simulation, measures: Measures) -> None:
+    result.needed_ids += measures.ids.needed
+    result.needed_ids_in_view += measures.ids.in_view
+    result.needed_details += measures.details.needed
+    result.needed_details_in_view += measures.details.in_view
+    result.quoted_lines += measures.lines.needed
+    result.quoted_lines_in_view += measures.lines.in_view
+    result.cost += measures.cost
+    result.cost_uncompacted += measures.cost_uncompacted
 
 
 def _add_boundary(result: Simulation, boundary: BoundaryRecord, conversation: str) -> None:
@@ -157,3 +222,19 @@ def _add_boundary(result: Simulation, boundary: BoundaryRecord, conversation: st
         after=list(boundary.post),
     )
     result.boundaries.append(simulated)
+
+
+def _charge_for_summary(measures: Measures, boundary: BoundaryRecord, after: View) -> None:
+    usage = boundary.usage
+    if usage.tokens or not usage.calls:
+        measures.add_summary(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+        return
+    # The model reported no usage. Suppose that it read the view once, and wrote the summary that was kept.
+    written = "" if boundary.fallback else after.state.summary
+    measures.add_summary(input_tokens=boundary.tokens_before, output_tokens=len(written) // _CHARACTERS_PER_TOKEN)
+
+
+def _share(part: float, whole: float) -> float | None:
+    if not whole:
+        return None
+    return part / whole

@@ -78,6 +78,9 @@ def _print_simulation(result: Simulation) -> None:
         ("Total tokens", result.total_tokens, result.total_tokens_uncompacted),
         ("Requests over budget", result.over_budget, result.over_budget_uncompacted),
         ("Needed ids in view", result.needed_ids_in_view, result.needed_ids),
+        ("Needed details in view", result.needed_details_in_view, result.needed_details),
+        ("Quoted lines in view", result.quoted_lines_in_view, result.quoted_lines),
+        ("Cost in input tokens", round(result.cost), round(result.cost_uncompacted)),
     ]
     if result.compressor_calls:
         rows += [
@@ -86,6 +89,19 @@ def _print_simulation(result: Simulation) -> None:
             ("Fallbacks to Extract()", result.figures()["fallbacks"], 0),
         ]
     print_table(["", "Compacted", "No compaction"], rows)
-    if result.needed_id_recall is not None:
-        say(f"\nNeeded-id recall: {result.needed_id_recall:.1%}.")
-        say("An id in view is necessary for success, and is not success.")
+    _print_shares(result)
+
+
+def _print_shares(result: Simulation) -> None:
+    if result.relative_cost is not None:
+        say(f"\nCost with prompt caching: {result.relative_cost:.2f} times that of no compaction.")
+    recalls = {
+        "Needed-id": result.needed_id_recall,
+        "Needed-detail": result.needed_detail_recall,
+        "Quoted-line": result.quoted_line_recall,
+    }
+    for name, recall in recalls.items():
+        if recall is not None:
+            say(f"{name} recall: {recall:.1%}.")
+    if result.needed_ids or result.needed_details or result.quoted_lines:
+        say("A value in view is necessary for success, and is not success.")
