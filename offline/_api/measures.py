@@ -4,12 +4,13 @@ Nothing here knows of the engine, so a benchmark can measure another tool in the
 however many requests hold it.
 """
 
+import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ChatMessage
 
 from pairctx.middleware._messages import answers_of, calls_of, full_text, leaves, text_of
 
@@ -26,6 +27,7 @@ MIN_LINE_LENGTH = 25
 _RUN = re.compile(rf"[A-Za-z0-9_./-]{{{MIN_DETAIL_LENGTH},}}")
 _END_MARKS = "./-"
 _UNLIKE_A_WORD = re.compile(r"[0-9_/.]|[a-z][A-Z]")
+_CHUNK_LENGTH = 8_000
 
 
 @dataclass
@@ -35,10 +37,7 @@ class Recall:
     needed: int = 0
     in_view: int = 0
 
-    def add(self, values: Sequence[str], texts: Iterable[str]) -> None:
-        if not values:
-            return
-        view = "\n".join(texts)
+    def add(self, values: Sequence[str], view: "_Text") -> None:
         self.needed += len(values)
         for value in values:
             if value in view:
@@ -59,7 +58,7 @@ class Measures:
         self.cost_uncompacted = 0.0
         self._count = count
         self._history = _History()
-        self._last_request: list[_Reading] = []
+        self._request = _Messages()
         self._last_history_tokens = 0
 
     def add_history(self, messages: Iterable[BaseMessage]) -> None:
@@ -69,41 +68,40 @@ class Measures:
 
     def add_request(self, sent: Sequence[BaseMessage], reply: BaseMessage, *, over_budget: bool) -> None:
         """Charge for the request. If the history is over the budget, also look in it for what the reply used."""
-        request = self._read_request(sent)
-        self._charge_for(request)
-        self._last_request = request
+        cached = self._take_request(sent)
+        self.cost += _price(self._request.tokens, cached=cached)
+        self.cost_uncompacted += _price(self._history.tokens, cached=self._last_history_tokens)
+        self._last_history_tokens = self._history.tokens
         if not over_budget:
             return
 
         arguments = string_arguments(reply)
-        self.ids.add(self._history.ids_in(arguments), (reading.json_text for reading in request))
-        self.details.add(self._history.details_in(arguments), (reading.text for reading in request))
-        self.lines.add(self._history.lines_in(arguments), (reading.text for reading in request))
+        self.ids.add(self._history.ids_in(arguments), self._request.json_text)
+        self.details.add(self._history.details_in(arguments), self._request.text)
+        self.lines.add(self._history.lines_in(arguments), self._request.text)
 
     def add_summary(self, *, input_tokens: int, output_tokens: int) -> None:
         """Charge for a summary, whose request no cache serves."""
         self.cost += input_tokens + OUTPUT_PRICE * output_tokens
 
     def _read(self, message: BaseMessage) -> "_Reading":
-        return _Reading(message, self._count(message))
+        known = self._history.by_identity.get(id(message)) or self._request.by_identity.get(id(message))
+        return known or _Reading(message, self._count(message))
 
-    def _read_request(self, sent: Sequence[BaseMessage]) -> list["_Reading"]:
-        last = {id(reading.message): reading for reading in self._last_request}
-        request = []
+    def _take_request(self, sent: Sequence[BaseMessage]) -> int:
+        """Make this the current request. Return the tokens of the leading messages that the last one had too."""
+        last = self._request
+        if last.is_start_of(sent):
+            cached = last.tokens
+            for message in sent[len(last.messages) :]:
+                last.add(self._read(message))
+            return cached
+
+        request = _Messages()
         for message in sent:
-            known = last.get(id(message)) or self._history.readings.get(id(message))
-            request.append(known or self._read(message))
-        return request
-
-    def _charge_for(self, request: Sequence["_Reading"]) -> None:
-        cached = 0
-        for reading, last in zip(request, self._last_request, strict=False):
-            if reading is not last and reading.as_sent != last.as_sent:
-                break
-            cached += reading.tokens
-        self.cost += _price(sum(reading.tokens for reading in request), cached=cached)
-        self.cost_uncompacted += _price(self._history.tokens, cached=self._last_history_tokens)
-        self._last_history_tokens = self._history.tokens
+            request.add(self._read(message))
+        self._request = request
+        return _shared_tokens(request.readings, last.readings)
 
 
 def string_arguments(message: BaseMessage) -> list[str]:
@@ -128,6 +126,15 @@ def _runs_in(text: str) -> set[str]:
     return {run.strip(_END_MARKS) for run in set(_RUN.findall(text))}
 
 
+def _shared_tokens(request: Sequence["_Reading"], last_request: Sequence["_Reading"]) -> int:
+    tokens = 0
+    for reading, last in zip(request, last_request, strict=False):
+        if reading is not last and reading.as_sent != last.as_sent:
+            break
+        tokens += reading.tokens
+    return tokens
+
+
 def _price(tokens: int, *, cached: int) -> float:
     return CACHE_READ_PRICE * cached + CACHE_WRITE_PRICE * (tokens - cached)
 
@@ -142,8 +149,11 @@ class _Reading:
     @cached_property
     def text(self) -> str:
         """This is the content, and the calls' names and string arguments, unescaped."""
+        content = text_of(self.message.content)
         names = [call["name"] or "" for call in calls_of(self.message)]
-        return "\n".join([text_of(self.message.content), *names, *string_arguments(self.message)])
+        if not names:
+            return content
+        return "\n".join([content, *names, *string_arguments(self.message)])
 
     @cached_property
     def json_text(self) -> str:
@@ -160,66 +170,108 @@ class _Reading:
         return message.type, message.name, message.content, calls, answers_of(message)
 
 
-class _GrowingText:
-    """This text is joined only when it is searched."""
+class _Text:
+    """This is the text of a list of messages that only grows. New messages are read when it is next searched."""
 
-    def __init__(self) -> None:
-        self._pieces: list[str] = []
-
-    def add(self, text: str) -> None:
-        self._pieces.append(text)
+    def __init__(self, readings: Sequence[_Reading], text_of_reading: Callable[[_Reading], str]) -> None:
+        self._readings = readings
+        self._text_of_reading = text_of_reading
+        self._taken = 0
+        self._chunks: list[str] = []
+        self._found: set[str] = set()
+        self._missing: set[str] = set()
 
     def __contains__(self, value: str) -> bool:
-        if len(self._pieces) != 1:
-            self._pieces = ["\n".join(self._pieces)]
-        return value in self._pieces[0]
+        if value in self._found:
+            return True
+        if self._taken < len(self._readings):
+            self._catch_up()
+        if value in self._missing:
+            return False
+        if self._search(value):
+            self._found.add(value)
+            return True
+        self._missing.add(value)
+        return False
+
+    def _catch_up(self) -> None:
+        for reading in self._readings[self._taken :]:
+            text = self._text_of_reading(reading)
+            if self._chunks and len(self._chunks[-1]) < _CHUNK_LENGTH:
+                self._chunks[-1] += f"\n{text}"
+            else:
+                self._chunks.append(text)
+        self._taken = len(self._readings)
+        self._missing.clear()
+
+    def _search(self, value: str) -> bool:
+        if "\n" in value:  # it may span two chunks
+            return value in "\n".join(self._chunks)
+        # A reply mostly uses what is recent.
+        return any(value in chunk for chunk in reversed(self._chunks))
 
 
-class _History:
+class _Messages:
+    """These are messages in order, such as a request, with their size and their text."""
+
+    def __init__(self) -> None:
+        self.messages: list[BaseMessage] = []
+        self.readings: list[_Reading] = []
+        self.by_identity: dict[int, _Reading] = {}
+        self.tokens = 0
+        self.text = _Text(self.readings, lambda reading: reading.text)
+        self.json_text = _Text(self.readings, lambda reading: reading.json_text)
+
+    def add(self, reading: _Reading) -> None:
+        self.messages.append(reading.message)
+        self.readings.append(reading)
+        self.by_identity[id(reading.message)] = reading
+        self.tokens += reading.tokens
+
+    def is_start_of(self, messages: Sequence[BaseMessage]) -> bool:
+        return len(self.messages) <= len(messages) and all(map(operator.is_, self.messages, messages))
+
+
+class _History(_Messages):
     """This is the conversation so far with nothing compacted, indexed for what a reply can have taken from it."""
 
     def __init__(self) -> None:
-        self.tokens = 0
-        self.readings: dict[int, _Reading] = {}
+        super().__init__()
         self._runs: set[str] = set()
-        self._everything = _GrowingText()
-        self._results = _GrowingText()
-        self._always_kept = _GrowingText()
+        self._results = _Messages()
+        self._always_kept = _Messages()
         self._has_task = False
 
     def add(self, reading: _Reading) -> None:
-        self.tokens += reading.tokens
-        self.readings[id(reading.message)] = reading
+        super().add(reading)
         self._runs |= _runs_in(reading.text)
-        self._everything.add(reading.json_text)
-
         role = _role_of(reading.message)
         if role == "tool":
-            self._results.add(reading.text)
+            self._results.add(reading)
         elif role == "system":
-            self._always_kept.add(reading.text)
+            self._always_kept.add(reading)
         elif role == "user" and not self._has_task:
-            self._always_kept.add(reading.text)
+            self._always_kept.add(reading)
             self._has_task = True
 
     def ids_in(self, arguments: Sequence[str]) -> list[str]:
-        return [argument for argument in arguments if is_id(argument) and argument in self._everything]
+        return [argument for argument in arguments if is_id(argument) and argument in self.json_text]
 
     def details_in(self, arguments: Sequence[str]) -> list[str]:
         seen_before = _runs_in("\n".join(arguments)) & self._runs
-        return [run for run in seen_before if _is_detail(run) and run not in self._always_kept]
+        return [run for run in seen_before if _is_detail(run) and run not in self._always_kept.text]
 
     def lines_in(self, arguments: Sequence[str]) -> list[str]:
         lines = set(map(str.strip, "\n".join(arguments).splitlines()))
         quoted = []
         for line in lines:
-            if len(line) >= MIN_LINE_LENGTH and line in self._results and line not in self._always_kept:
+            if len(line) >= MIN_LINE_LENGTH and line in self._results.text and line not in self._always_kept.text:
                 quoted.append(line)
         return quoted
 
 
 def _role_of(message: BaseMessage) -> str:
-    named_role = getattr(message, "role", message.type)
+    named_role = message.role if isinstance(message, ChatMessage) else message.type
     if named_role in ("system", "developer"):
         return "system"
     if named_role in ("ai", "assistant"):

@@ -12,7 +12,7 @@ from pairctx.middleware import Compactor
 from pairctx.middleware._compactor import engine_of
 from pairctx.middleware._engine import BoundaryRecord, Request, Site, Step
 from pairctx.middleware._io import Operation, run
-from pairctx.middleware._messages import Entry, full_text
+from pairctx.middleware._messages import Entry, TokenCounter, full_text
 from pairctx.middleware._view import STATE_KEY, Frame, View
 
 from .._importers import Conversation
@@ -105,14 +105,18 @@ def needed_ids(history: Iterable[BaseMessage], reply: BaseMessage) -> list[str]:
 
 def _add_conversation(result: Simulation, conversation: Conversation, compactor: Compactor) -> None:
     layout = engine_of(compactor).settings.layout
-    # The engine's counter remembers each message, so none is tokenised twice.
-    measures = Measures(lambda message: layout.counter.entries([Entry.read(message)]))
+    sizes = _Sizes(layout.counter)
+    measures = Measures(sizes.of)
     uncompacted = 0
     last_at = 0
     for at, step in _steps(conversation, compactor):
-        uncompacted += layout.size(_entries_since(last_at, step.view))
+        new_entries = _entries_since(last_at, step.view)
+        uncompacted += layout.size(new_entries)
         _add_request(result, step, uncompacted)
 
+        sizes.expect(new_entries)
+        if step.boundary:
+            sizes.expect(step.view.entries)
         sent = [entry.message for entry in step.view.entries]
         measures.add_history(conversation.messages[last_at:at])
         measures.add_request(sent, conversation.messages[at], over_budget=_needs_compaction(step, uncompacted))
@@ -121,7 +125,7 @@ def _add_conversation(result: Simulation, conversation: Conversation, compactor:
             _charge_for_summary(measures, step.boundary, step.view)
         last_at = at
     result.conversations += 1
-    _add_measures(result, measures)
+    add_measures(result, measures)
 
 
 def _steps(conversation: Conversation, compactor: Compactor) -> Iterator[tuple[int, Step]]:
@@ -167,6 +171,23 @@ class _Recorded:
         return [result, *results]
 
 
+class _Sizes:
+    """This gives a message's tokens from the engine's counter, which remembers them by the digest of its entry."""
+
+    def __init__(self, counter: TokenCounter) -> None:
+        self._counter = counter
+        self._entries: dict[int, Entry] = {}
+
+    def expect(self, entries: Iterable[Entry]) -> None:
+        """Keep entries that the engine has made, so that their digests are not worked out again."""
+        for entry in entries:
+            self._entries[id(entry.message)] = entry
+
+    def of(self, message: BaseMessage) -> int:
+        entry = self._entries.get(id(message)) or Entry.read(message)
+        return self._counter.entries([entry])
+
+
 def _entries_since(position: int, view: View) -> list[Entry]:
     """Return the transcript's entries from a reply's position on. They are all in its last turns."""
     entries: list[Entry] = []
@@ -198,7 +219,8 @@ def _add_request(result: Simulation, step: Step, uncompacted: int) -> None:
         result.over_budget_uncompacted += 1
 
 
-def _add_measures(result: Simulation, measures: Measures) -> None:
+def add_measures(result: Simulation, measures: Measures) -> None:
+    """Add one conversation's measures to the totals."""
     result.needed_ids += measures.ids.needed
     result.needed_ids_in_view += measures.ids.in_view
     result.needed_details += measures.details.needed

@@ -2,9 +2,11 @@ import json
 
 import pytest
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages, messages_to_dict
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, convert_to_openai_messages, messages_to_dict
 
-from support import TASK, call, pairctx, steps, summary, tool_turn
+from pairctx import offline
+from pairctx.middleware import Fifo
+from support import TASK, Model, call, make_compactor, pairctx, steps, summary, tool_turn
 
 MESSAGES = [
     HumanMessage(TASK),
@@ -104,3 +106,63 @@ def test_a_model_is_named_by_its_provider(simulate, provider):
 def test_real_conversations(airline):
     figures = json.loads(pairctx("simulate", airline, "--budget", 2_048, "--json").stdout)
     assert figures["conversations"] == 100 and figures["needed_id_recall"] >= 0.99
+
+
+OLD_LINE = "return the parcel to its old_depot"
+NEW_LINE = "leave the parcel at its new_depot"
+EDITING = [
+    SystemMessage("Rules."),
+    HumanMessage(TASK),
+    *tool_turn(OLD_LINE),
+    *tool_turn("nothing"),
+    *tool_turn("nothing"),
+    *tool_turn(NEW_LINE),
+    call("edit", old=f"{OLD_LINE}\n{NEW_LINE}"),
+]
+
+
+def simulate_editing(compressor, budget=800):
+    """Each message is 100 tokens, so only the last request, of nine and the system prompt, is over 800."""
+    compactor = make_compactor(compressor, budget, token_counter=lambda messages: 100 * len(messages))
+    return offline.simulate([offline.Conversation("a", EDITING)], compactor)
+
+
+def test_dropping_a_turn_loses_its_details_and_breaks_the_cache():
+    result = simulate_editing(Fifo())
+    assert (result.needed_details, result.needed_details_in_view, result.needed_detail_recall) == (2, 1, 0.5)
+    assert (result.quoted_lines, result.quoted_lines_in_view, result.quoted_line_recall) == (2, 1, 0.5)
+    assert result.total_tokens_uncompacted == 100 + 300 + 500 + 700 + 900
+    first_four = 1.25 * 800 + 0.1 * (200 + 400 + 600)
+    assert result.cost_uncompacted == pytest.approx(first_four + 0.1 * 800 + 1.25 * 200)
+    assert result.cost == pytest.approx(first_four + 0.1 * 200 + 1.25 * 600)
+    assert result.relative_cost == pytest.approx(1_890 / 1_450)
+
+
+def test_a_run_that_fits_costs_the_same_and_has_no_recall():
+    result = simulate_editing(Fifo(), budget=900)
+    assert (result.relative_cost, result.needed_detail_recall, result.quoted_line_recall) == (1, None, None)
+    assert offline.Simulation().relative_cost is None
+
+
+def test_a_summary_is_charged_by_its_usage_or_else_by_an_estimate():
+    def cost_with(input_tokens, output_tokens):
+        usage = {"input_tokens": input_tokens, "output_tokens": output_tokens, "total_tokens": 0}
+        return simulate_editing(Model(default=AIMessage(summary(), usage_metadata=usage))).cost
+
+    requests_alone = cost_with(1, 0) - 1
+    assert cost_with(700, 20) == pytest.approx(requests_alone + 700 + 5 * 20)
+    unreported = simulate_editing(Model(default=summary()))
+    assert unreported.cost == pytest.approx(requests_alone + 900 + 5 * (len(summary()) // 4))
+    assert unreported.compressor_tokens == 0
+
+
+def test_the_command_reports_details_lines_and_cost(simulate):
+    messages = [*EDITING[:4], *steps(12), *EDITING[-3:]]
+    content = json.dumps(convert_to_openai_messages(messages))
+    figures = json.loads(simulate(content, "--json").stdout)
+    assert (figures["needed_details"], figures["quoted_lines"]) == (2, 2)
+    assert figures["relative_cost"] == figures["cost"] / figures["cost_uncompacted"]
+    printed = simulate(content).stdout
+    assert f"Needed-detail recall: {figures['needed_detail_recall']:.1%}" in printed
+    assert f"Quoted-line recall: {figures['quoted_line_recall']:.1%}" in printed
+    assert f"{round(figures['cost']):,}" in printed
