@@ -1,9 +1,10 @@
 """The scripted models and the tool that the timing benchmarks share."""
 
 import time
+from collections.abc import Callable
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 
@@ -11,6 +12,7 @@ from pairctx.middleware import Prompt
 
 NO_DETAIL = "\n".join(f"{'#' * level} {title}\nNothing to note." for level, title in Prompt.default().structure)
 TEXT = "The parcel was left with a neighbour on a wet day. " * 4
+SUMMARY_TOKENS = 600
 
 
 class Scripted(BaseChatModel):
@@ -29,6 +31,29 @@ class Scripted(BaseChatModel):
         self.requests.append(messages)
         time.sleep(self.seconds)
         return ChatResult(generations=[ChatGeneration(message=self.reply.model_copy())])
+
+
+class MeteredSummariser(BaseChatModel):
+    """It keeps no detail, but reports its request's real size and the reply that a real summariser might write."""
+
+    count: Callable[[BaseMessage], int]
+    calls: int = 0
+    input_tokens: int = 0
+    counting_seconds: float = 0
+    """This is the processor time that it spent on counting, which a real model would not take from its caller."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def _generate(self, messages, stop=None, run_manager=None, **kwargs) -> ChatResult:
+        started = time.thread_time()
+        tokens = sum(map(self.count, messages))
+        self.counting_seconds += time.thread_time() - started
+        self.calls += 1
+        self.input_tokens += tokens
+        usage = {"input_tokens": tokens, "output_tokens": SUMMARY_TOKENS, "total_tokens": tokens + SUMMARY_TOKENS}
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(NO_DETAIL, usage_metadata=usage))])
 
 
 @tool
