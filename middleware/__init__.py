@@ -5,6 +5,7 @@ from ._compressors import Chain, Compressor, Extract, Fifo, LLMLingua2, MaskResu
 from ._engine import Recorder, StepRecord
 from ._errors import CompactionError, SettingsError
 from ._policy import Canary, Policy
+from ._view import Shares
 
 __all__ = [
     "Canary",
@@ -20,6 +21,7 @@ __all__ = [
     "Prompt",
     "Recorder",
     "SettingsError",
+    "Shares",
     "Span",
     "StepRecord",
     "Summarize",

@@ -16,13 +16,13 @@ from pairctx.triggers import TokenBudget, Trigger
 from pairctx.triggers._signals import require_count
 
 from ._adapters import HOOK_VIEW_KEY, Graph, before_model, compact_tool, middleware_for, recall_tool, wrap
-from ._compressors import Compressor, PromptLike, adjusted, as_compressor, stages_of
+from ._compressors import Compressor, PromptLike, adjusted, as_compressor, is_chain
 from ._engine import COMPACT_TOOL, RECALL_TOOL, Engine, Hooks, Recorder, Settings
 from ._errors import SettingsError
-from ._literals import Finder, Patterns, compile_patterns
+from ._literals import Finder, Patterns, Privacy, compile_patterns
 from ._messages import CountTokens, TokenCounter, schemas_of
 from ._policy import LivePolicy, Policy
-from ._view import Frame, Layout, is_pinned
+from ._view import PLAN_TOOLS, Frame, Layout, Shares, is_pinned
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -41,8 +41,10 @@ class Compactor:
         policy: A `Policy`, or a policy file to follow, in place of `trigger`, `prompt` and `literals`.
         recorder: Is told of each step and boundary: a `BoundaryLog`, for one.
         prompt: A `Prompt` or its file, in place of the compressor's.
-        literals: False leaves the summary as the model wrote it, with no literals appended.
+        literals: False leaves only what must stay and the summary as the model wrote it.
         tool_kinds: "read", "write" or "session" for each tool whose name would mislead a risk model.
+        shares: How the budget is divided between the parts of a view.
+        plan_tools: The names of tools whose latest call stays whole, as that of `write_todos` does.
         keep_patterns: Regular expressions for more literals, ranked above the built-in kinds.
         never_keep: Regular expressions for text that must not enter a summary.
         pin: Picks the messages that stay verbatim. By default, those with `pinned` in `additional_kwargs`.
@@ -66,6 +68,8 @@ class Compactor:
         prompt: PromptLike | None = None,
         literals: bool | None = None,
         tool_kinds: Mapping[str, str] | None = None,
+        shares: Shares | None = None,
+        plan_tools: str | Sequence[str] = (),
         keep_patterns: Patterns = (),
         never_keep: Patterns = (),
         pin: Callable[[BaseMessage], bool] = is_pinned,
@@ -83,25 +87,28 @@ class Compactor:
         require_count("keep_turns", keep_turns)
         if not isinstance(timeout, int | float) or not 0 < timeout < float("inf"):
             raise SettingsError(f"timeout must be a number of seconds above 0, not {timeout!r}")
-        for name, function in (("pin", pin), ("token_counter", token_counter or len)):
-            if not callable(function):
-                raise SettingsError(f"{name} must be a function, not {function!r}")
+        _require_function("pin", pin)
+        if token_counter:
+            _require_function("token_counter", token_counter)
         if not isinstance(recorder, Recorder | None):
             raise SettingsError(f"recorder must have a record() method, as BoundaryLog(path) has; got {recorder!r}")
 
         compressor = None if model is None else as_compressor(model)
         if policy is not None:
-            if any(setting is not None for setting in (trigger, prompt, literals, tool_kinds)):
-                raise SettingsError("policy= sets trigger, prompt, literals and tool_kinds, so leave those out")
+            if any(setting is not None for setting in (trigger, prompt, literals, tool_kinds, shares)):
+                raise SettingsError("policy= sets trigger, prompt, literals, tool_kinds and shares, so leave those out")
         elif compressor is None:
             raise SettingsError("give a chat model, a compressor such as Extract(), or policy=")
         else:
             trigger = TokenBudget(_DEFAULT_BUDGET) if trigger is None else trigger
-            policy = Policy(trigger, adjusted(compressor, prompt, literals), tool_kinds=tool_kinds or {})
+            shares = Shares() if shares is None else shares
+            policy = Policy(trigger, adjusted(compressor, prompt, literals), tool_kinds=tool_kinds or {}, shares=shares)
 
+        privacy = Privacy(compile_patterns("keep_patterns", keep_patterns), compile_patterns("never_keep", never_keep))
+        all_plan_tools = (*PLAN_TOOLS, *_tool_names(plan_tools))
         settings = Settings(
-            finder=Finder(compile_patterns("keep_patterns", keep_patterns), compile_patterns("never_keep", never_keep)),
-            layout=Layout(TokenCounter(token_counter), pin, keep_turns, keep_thinking),
+            finder=Finder(privacy),
+            layout=Layout(TokenCounter(token_counter), pin, keep_turns, keep_thinking, all_plan_tools, privacy.conceal),
             recorder=recorder,
             timeout=timeout,
             background=background,
@@ -125,6 +132,7 @@ class Compactor:
         trigger: Trigger | None = None,
         compressor: Runnable[Any, Any] | str | Compressor | None = None,
         prompt: PromptLike | None = None,
+        shares: Shares | None = None,
     ) -> Policy:
         """Change the policy, or parts of it, all at once. A step in flight finishes on the old one.
 
@@ -134,8 +142,12 @@ class Compactor:
         source = None if policy is None else _as_source(policy)
 
         def with_parts(old: Policy) -> Policy:
-            new_trigger = old.trigger if trigger is None else trigger
-            return replace(old, trigger=new_trigger, compressor=adjusted(new_compressor or old.compressor, prompt))
+            return replace(
+                old,
+                trigger=old.trigger if trigger is None else trigger,
+                compressor=adjusted(new_compressor or old.compressor, prompt),
+                shares=old.shares if shares is None else shares,
+            )
 
         return self._engine.policies.swap(source, with_parts)
 
@@ -153,7 +165,7 @@ class Compactor:
                 "with transcript='replace', what leaves the view is gone, so there is nothing to recall"
             )
         self._engine.tools.add(RECALL_TOOL)
-        return recall_tool(settings.layout, settings.finder.redact, messages_key)
+        return recall_tool(settings.layout, settings.finder.privacy.redact, messages_key)
 
     def compact_tool(self) -> BaseTool:
         """A tool with which the agent can ask for a compaction."""
@@ -202,7 +214,7 @@ def _require_known_window(adapter: str, policy: Policy) -> None:
 
 
 def _require_no_chain(replacer: str, policy: Policy) -> None:
-    if len(stages_of(policy.compressor)) > 1:
+    if is_chain(policy.compressor):
         raise SettingsError(
             f"{replacer} would write a chain's masked results over the originals before they were summarised: "
             "use the chain's last compressor alone, or keep the transcript"
@@ -221,6 +233,19 @@ def _as_source(policy: PolicyLike) -> Policy | Path:
 
 def _given_frame(system_prompt: str | None, tools: Sequence[Any]) -> Frame:
     return Frame([SystemMessage(system_prompt)] if system_prompt else [], schemas_of(tools))
+
+
+def _tool_names(names: str | Sequence[str]) -> Sequence[str]:
+    if isinstance(names, str):
+        return [names]
+    if not isinstance(names, list | tuple | set) or not all(isinstance(name, str) for name in names):
+        raise SettingsError(f"plan_tools must be the names of tools, not {names!r}")
+    return names
+
+
+def _require_function(name: str, function: object) -> None:
+    if not callable(function):
+        raise SettingsError(f"{name} must be a function, not {function!r}")
 
 
 def _require_choice(name: str, value: str, *choices: str) -> None:

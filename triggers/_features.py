@@ -29,10 +29,10 @@ _SPLIT_SESSION_WORD = re.compile(r"(log|sign)[\W_](in|out|on)(?![a-z])")  # such
 _WORD = re.compile(r"[a-z]+")
 
 
-def kind_of_tool(name: str, declared: Mapping[str, str]) -> str:
+def kind_of_tool(name: str, declared: Mapping[str, str], default: str = "read") -> str:
     """Return the tool's declared kind, or else guess it from the words of its name.
 
-    A session word anywhere in the name wins. Otherwise the first known verb decides, and a tool with none is a read.
+    A session word anywhere in the name wins. Otherwise the first known verb decides, or else the default.
     """
     if name in declared:
         return declared[name]
@@ -44,7 +44,7 @@ def kind_of_tool(name: str, declared: Mapping[str, str]) -> str:
             return "write"
         if word in _READ_WORDS:
             return "read"
-    return "read"
+    return default
 
 
 def _words_in(name: str) -> list[str]:

@@ -63,11 +63,12 @@ def _running_view(layout: Layout, messages_key: str) -> View | None:
 
 def _out_of_view(view: View) -> dict[int, str]:
     """The text of each message that the view lacks or has shortened, by its number in the transcript."""
-    whole = {(entry.position, entry.digest) for entry in view.entries}
-    task_position = view.task.position if view.task else None
+    whole = set()
+    for at in view.shown_positions:
+        whole |= {(entry.position, entry.digest) for entry in view.shown_turn(at)}
     texts = {}
     for entry in entries_of(view.turns):
-        is_in_view = (entry.position, entry.digest) in whole or entry.position == task_position
+        is_in_view = (entry.position, entry.digest) in whole
         if not is_in_view and entry.message.name != RECALL_TOOL:
             texts[(entry.position or 0) + 1] = f"{entry.role}: {full_text(entry.message)}"
     return texts

@@ -7,19 +7,23 @@ name for policy files in `_policy/kinds.py`.
 from .chain import Chain, last_link
 from .contract import Compressor, Span
 from .extract import Extract
-from .guard import Around, Guard, Usage
+from .guard import COMPRESSOR_MARK, Around, Guard, Usage
 from .llmlingua import LLMLingua2
+from .media import DropMedia
 from .prompt import Prompt, PromptLike, as_prompt, fields_in
-from .stages import Material, Stage, adjusted, last_stage, stages_of
+from .stages import Fold, Material, Stage, adjusted, is_chain, last_stage, stages_of
 from .summarize import Summarize, as_compressor
 from .trimmers import Fifo, MaskResults
 
 __all__ = [
+    "COMPRESSOR_MARK",
     "Around",
     "Chain",
     "Compressor",
+    "DropMedia",
     "Extract",
     "Fifo",
+    "Fold",
     "Guard",
     "LLMLingua2",
     "MaskResults",
@@ -34,6 +38,7 @@ __all__ = [
     "as_compressor",
     "as_prompt",
     "fields_in",
+    "is_chain",
     "last_link",
     "last_stage",
     "stages_of",

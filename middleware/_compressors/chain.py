@@ -34,14 +34,20 @@ class Chain(BuiltIn):
         if not isinstance(last_stage(links[-1]), Fold):
             name = type(links[-1]).__name__
             raise SettingsError(f"{name} drops turns unread, so it cannot end a chain: end with a summary, {_EXAMPLE}")
+        for link in links[:-1]:
+            if not _leading_stage(link):
+                raise SettingsError(
+                    f"{type(link).__name__} would drop turns before the chain's last compressor had read them: "
+                    f"put one first that drops none, {_EXAMPLE}"
+                )
         object.__setattr__(self, "of", tuple(links))
-        self._stages()  # a link that cannot lead is refused now, not at a boundary
 
     def compress(self, span: Span, /) -> str:
         return self.of[-1].compress(span)
 
     def _stages(self) -> tuple[Stage, ...]:
-        return (*map(_leading_stage, self.of[:-1]), *stages_of(self.of[-1]))
+        leading = filter(None, map(_leading_stage, self.of[:-1]))
+        return (*leading, *stages_of(self.of[-1]))
 
     def _adjusted(self, prompt: PromptLike | None, literals: bool | None) -> "Chain":
         return Chain(*self.of[:-1], adjusted(self.of[-1], prompt, literals))
@@ -52,11 +58,5 @@ def last_link(compressor: Compressor) -> Compressor:
     return compressor.of[-1] if isinstance(compressor, Chain) else compressor
 
 
-def _leading_stage(link: Compressor) -> Stage:
-    stage = link._leading_stage() if isinstance(link, BuiltIn) else None
-    if stage is None:
-        raise SettingsError(
-            f"{type(link).__name__} would drop turns before the chain's last compressor had read them: "
-            f"only MaskResults can come earlier, {_EXAMPLE}"
-        )
-    return stage
+def _leading_stage(link: Compressor) -> Stage | None:
+    return link._leading_stage() if isinstance(link, BuiltIn) else None

@@ -16,7 +16,7 @@ class Span:
     summary: str
     """The previous summary, or "" at a first boundary."""
     task: str
-    """The text of the first user message, which the agent goes on seeing."""
+    """The text of the request that the agent is still working on and goes on seeing, if that is before the cut."""
     focus: str = ""
     """What to take most care of, if this compaction was asked for."""
     max_tokens: int
@@ -24,7 +24,7 @@ class Span:
     system: Sequence[BaseMessage] = ()
     tools: Sequence[dict[str, Any]] = ()
     prefix: Sequence[BaseMessage] = ()
-    """The agent's last request, up to the cut."""
+    """The agent's last request. It can go on past the turns to fold."""
     count: Callable[[str], int]
     redact: Callable[[str], str]
     """Removes what the never-keep patterns match."""

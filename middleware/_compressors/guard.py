@@ -19,6 +19,9 @@ from .contract import Compressor, Span
 Around = Callable[[Callable[[], str]], str]
 """It is given the compressor's call to make, and deals with outages itself."""
 
+COMPRESSOR_MARK = "pairctx_compressor"
+"""A compressor's model calls have this key in their metadata."""
+
 _OUTAGES_BEFORE_PAUSE = 3
 _PAUSE_SECONDS = 30
 
@@ -59,7 +62,7 @@ class Guard:
     def compress(self, compressor: Compressor, span: Span, usage: Usage, around: Around | None) -> Routine[str]:
         """The compressor's text, checked and redacted."""
         ours = RunnableConfig(
-            callbacks=[usage], tags=[TAG_NOSTREAM], run_name="pairctx.summary", metadata={"pairctx_compressor": True}
+            callbacks=[usage], tags=[TAG_NOSTREAM], run_name="pairctx.summary", metadata={COMPRESSOR_MARK: True}
         )
         span = replace(span, config=merge_configs(ensure_config(), ours), deadline=time.monotonic() + self._timeout)
         if around:

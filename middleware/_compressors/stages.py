@@ -1,16 +1,19 @@
 """A stage is one step of a compaction, from a view to a smaller view. The engine knows compressors only as stages."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pairctx.triggers import Decision
 
-from .._errors import SettingsError
-from .._literals import Finder, LiteralValue
-from .._view import Frame, Plan, View, carried_on, find_in_folded, plan_folding, write_block
+from .._errors import SettingsError, UnusableSummary
+from .._literals import Finder
+from .._view import Frame, Notes, Plan, Shares, View, plan_folding, take_notes, write_block
 from .contract import Compressor
 from .prompt import Prompt, PromptLike
+
+_MOST_CATCH_UPS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,11 +23,13 @@ class Material:
     summary: str
     finder: Finder
     frame: Frame
-    note: str
+    tool_kinds: Mapping[str, str]
+    hint: str
     """A line for the agent, ahead of the summary."""
-    found: list[LiteralValue] | None = None
-    """The literals of the folded turns, if a background draft has them already."""
-    writer_failed: bool = False
+    notes: Notes | None = None
+    """What code notes down of the folded turns, if a background draft has done that already."""
+    failure: Exception | None = None
+    """Why there is no new summary, if the writer failed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +42,7 @@ class Stage(ABC):
     model: Any = None
 
     @abstractmethod
-    def plan(self, view: View, decision: Decision, cut: int | None = None) -> Plan:
+    def plan(self, view: View, decision: Decision, shares: Shares, cut: int | None = None) -> Plan:
         """Work out what would leave the view, with no I/O. A draft gives the `cut` that it was written for."""
 
     def apply(self, plan: Plan, material: Material) -> View:
@@ -52,28 +57,49 @@ class Fold(Stage):
     """Replaces the older turns by a block."""
 
     keeps_literals: bool = True
+    """Without them it is a pure baseline: what must stay and the summary, and nothing else."""
     fills_block: bool = False
     """Whether the writer prunes to a size, and so should be asked for all of the block's."""
 
-    def plan(self, view: View, decision: Decision, cut: int | None = None) -> Plan:
-        plan = plan_folding(view, decision.budget, decision.capacity, cut)
-        if not (plan.is_crowded and decision.ceiling and view.tokens >= decision.ceiling):
+    def plan(self, view: View, decision: Decision, shares: Shares, cut: int | None = None) -> Plan:
+        if not self.keeps_literals:
+            shares = replace(shares, user_messages=0, recent_turns=0)
+        plan = plan_folding(view, shares, decision.budget, decision.capacity, cut)
+        if not decision.ceiling:
             return plan
-        # The budget cannot be kept, so keep under the ceiling, however small the gain.
         most = decision.ceiling - 1
-        plan = plan_folding(view, most, decision.capacity, cut)
-        if plan.view.tokens > most:
-            return plan
-        return replace(plan, block_limit=min(plan.block_limit, most - plan.view.tokens), is_worthwhile=True)
+        if plan.is_crowded and view.tokens > most:
+            # The budget cannot be kept, so keep under the ceiling, however small the gain.
+            plan = plan_folding(view, shares, most, decision.capacity, cut)
+            if plan.view.tokens > most:
+                plan = plan_folding(view, replace(shares, user_messages=0), most, decision.capacity, cut)
+            plan = replace(plan, is_worthwhile=plan.is_worthwhile or plan.view.tokens <= most)
+        return plan.within(most) if plan.view.tokens <= most else plan
 
     def apply(self, plan: Plan, material: Material) -> View:
-        if not (self.keeps_literals or material.writer_failed):
-            block = write_block(plan, material.summary, [], material.note)
-            return plan.view.with_state(summary=material.summary, block=block)
-        found = find_in_folded(plan, material.finder) if material.found is None else material.found
-        literals = carried_on(plan, found, material.finder, material.frame)
-        block = write_block(plan, material.summary, literals, material.note)
-        return plan.view.with_state(summary=material.summary, literals=tuple(literals), block=block)
+        view = plan.view.with_state(summary=material.summary, **self._backlog(plan, material.failure))
+        if not (self.keeps_literals or material.failure):
+            return view.with_state(block=write_block(plan, material.summary, None, material.hint))
+        notes = material.notes or take_notes(plan, material.finder, material.frame, material.tool_kinds)
+        block = write_block(plan, material.summary, notes, material.hint)
+        return view.with_state(calls=notes.calls, todo_list=notes.todo_list, literals=notes.literals, block=block)
+
+    def _backlog(self, plan: Plan, failure: Exception | None) -> dict[str, Any]:
+        """Remember which turns were folded with no summary, for the next healthy one."""
+        if self.writer and not failure:
+            return {"first_unsummarised": "", "failed_catch_ups": 0}
+        state = plan.view.state
+        first = state.first_unsummarised
+        failures = state.failed_catch_ups
+        if first and isinstance(failure, UnusableSummary | TimeoutError):
+            failures += 1
+        if failures >= _MOST_CATCH_UPS:  # those turns may be the cause, and must not block every later summary
+            first = ""
+            failures = 0
+        passed = [turn for turn in plan.view.turns[plan.previous_cut : plan.view.cut] if turn.role != "system"]
+        if passed and not first:
+            first = passed[0].anchor
+        return {"first_unsummarised": first, "failed_catch_ups": failures}
 
     def summary_limit(self, plan: Plan) -> int:
         return plan.block_target if self.fills_block else plan.summary_tokens
@@ -122,3 +148,7 @@ def adjusted(compressor: Compressor, prompt: PromptLike | None, literals: bool |
         setting = "prompt=" if literals is None else "literals="
         raise SettingsError(f"{setting} does not apply to {type(compressor).__name__}")
     return changed
+
+
+def is_chain(compressor: Compressor) -> bool:
+    return len(stages_of(compressor)) > 1

@@ -15,6 +15,7 @@ from .._errors import SettingsError, UnusableSummary
 from .._io import Operation, Routine, arun, run
 from .._messages import as_model, calls_of, full_text, is_overflow, reported_window, window_of
 from .contract import Compressor, Span
+from .invented_ids import without_invented_ids
 from .prompt import Prompt, PromptLike, as_prompt
 from .stages import BuiltIn, Fold, Stage
 from .summary_reply import summary_in
@@ -91,10 +92,11 @@ class Summarize(BuiltIn):
         """Fold the turns as plain text, as many at a time as the window holds. Each piece gets one retry."""
         window = self._window
         waiting = [Passage.of(message, span) for message in span.messages]
-        piece_tokens = sum(span.count(passage.quoted) for passage in waiting)
+        piece_tokens = None  # counting is slow, and needless while nothing limits a piece
         while waiting:
             if window:
-                piece_tokens = min(piece_tokens, self._room_for_turns(window, span, problem))
+                room = self._room_for_turns(window, span, problem)
+                piece_tokens = min(piece_tokens or room, room)
             piece, rest = take_piece(waiting, piece_tokens, span)
             request = HumanMessage(plain_request(self.prompt, span, piece, problem))
             try:
@@ -104,10 +106,13 @@ class Summarize(BuiltIn):
                     raise
                 problem = error
             except Exception as error:
-                if not is_overflow(error) or piece_tokens <= _SMALLEST_PIECE:
+                if not is_overflow(error):
+                    raise
+                size = sum(span.count(passage.quoted) for passage in piece)
+                if (piece_tokens or size) <= _SMALLEST_PIECE:
                     raise
                 window = reported_window(error) or window
-                piece_tokens = max(piece_tokens // 2, _SMALLEST_PIECE)
+                piece_tokens = max(min(piece_tokens or size, size) // 2, _SMALLEST_PIECE)
             else:
                 span = replace(span, summary=summary)
                 waiting = rest
@@ -144,7 +149,10 @@ class Summarize(BuiltIn):
         call = partial(model.invoke, request, span.config)
         acall = partial(model.ainvoke, request, span.config)
         reply = yield Operation(call, acall)
-        return summary_in(reply, self.prompt, span)
+        summary = summary_in(reply, self.prompt, span)
+        if not self.literals:
+            return summary
+        return without_invented_ids(summary, shown="\n".join(map(full_text, request)))
 
 
 def as_compressor(given: Any) -> Compressor:

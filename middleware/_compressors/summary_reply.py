@@ -1,6 +1,7 @@
 """Read a model's reply as a summary, or say why it is none."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -9,12 +10,18 @@ from .._errors import UnusableSummary
 from .._messages import calls_of, was_cut_off, was_refused
 from .contract import Span
 from .prompt import Prompt
+from .summary_request import instructions
 
 _INLINE_REASONING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL)
+_HEADING = re.compile(r"^(?:(?P<marks>#{1,6}) +\S.*|\*\*[^*\n]+\*\*:?[ \t]*)$", re.MULTILINE)
+_WORDS_IN_A_PHRASE = 5
+_LEAST_REPEATED_WORDS = 10
 
 
 def summary_in(reply: Any, prompt: Prompt, span: Span) -> str:
     summary = _from_first_heading(_text_of(reply), prompt)
+    if _repeats(summary, instructions(prompt, replace(span, focus=""))):
+        raise UnusableSummary("the summary repeats its instructions")
     if span.count(summary) > span.max_tokens:
         raise UnusableSummary("the summary is too long")
     return summary
@@ -43,6 +50,36 @@ def _from_first_heading(text: str, prompt: Prompt) -> str:
         words = r"(?:\W|and)+".join(re.findall(r"\w+", title)) or re.escape(title)
         heading = re.search(rf"^[#* \d.]*{words}[^\w\n]*?(?::|$)", text, re.IGNORECASE | re.MULTILINE)
         if not heading:
-            raise UnusableSummary(f"the summary lacks the section {title!r}")
+            return _from_first_translated_heading(text, titles, missing=title)
         starts.append(heading.start())
     return text[min(starts) :]
+
+
+def _from_first_translated_heading(text: str, titles: list[str], missing: str) -> str:
+    """A model that writes in the user's language may translate the headings too. Then they need only be as many."""
+    by_level: dict[str | None, list[int]] = {}
+    for heading in _HEADING.finditer(text):
+        by_level.setdefault(heading["marks"], []).append(heading.start())
+    for starts in by_level.values():
+        if len(starts) >= len(titles):
+            return text[starts[0] :]
+    raise UnusableSummary(f"the summary lacks the section {missing!r}")
+
+
+def _repeats(summary: str, asked: str) -> bool:
+    """Whether half or more of the words under the summary's headings are phrases from the instructions."""
+    known = set(_phrases(_words(asked)))
+    words = _words(summary)
+    repeated: set[int] = set()
+    for at, phrase in enumerate(_phrases(words)):
+        if phrase in known:
+            repeated.update(range(at, at + _WORDS_IN_A_PHRASE))
+    return len(repeated) >= max(len(words) / 2, _LEAST_REPEATED_WORDS)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", _HEADING.sub("", text).lower())
+
+
+def _phrases(words: list[str]) -> list[tuple[str, ...]]:
+    return [tuple(words[at : at + _WORDS_IN_A_PHRASE]) for at in range(len(words) - _WORDS_IN_A_PHRASE + 1)]

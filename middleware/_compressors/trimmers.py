@@ -7,7 +7,8 @@ from typing import ClassVar
 from pairctx.triggers import Decision
 
 from .._messages import largest
-from .._view import Plan, View, clip_results, part, shares
+from .._view import Plan, Shares, View, fit_to_window, keeping_turns, part
+from .._view import shares as fixed
 from .contract import Span
 from .stages import BuiltIn, Stage
 
@@ -44,24 +45,26 @@ class _Trim(Stage):
 
     trim: Callable[[View, int], View]
 
-    def plan(self, view: View, decision: Decision, cut: int | None = None) -> Plan:
+    def plan(self, view: View, decision: Decision, shares: Shares, cut: int | None = None) -> Plan:
         if decision.budget and view.tokens > decision.budget:
             budget = decision.budget
         else:
-            budget = part(view.tokens, shares.AFTER_TRIMMING)
+            budget = part(view.tokens, fixed.AFTER_TRIMMING)
         capacity = decision.capacity
         if capacity:
             budget = min(budget, capacity)
         after = self.trim(view, budget)
         if capacity and after.tokens > capacity:
-            after = clip_results(after, budget, goal=budget, most=capacity)
+            after = fit_to_window(after, budget, goal=budget, most=capacity)
         return _plan_to(after, view, budget)
 
 
 class _MaskOnly(Stage):
-    def plan(self, view: View, decision: Decision, cut: int | None = None) -> Plan:
-        # A trigger may fire under its budget, and then masking is judged against the view as it is.
-        budget = min(view.tokens, decision.budget or view.tokens, decision.capacity or view.tokens)
+    def plan(self, view: View, decision: Decision, shares: Shares, cut: int | None = None) -> Plan:
+        limits = [limit for limit in (decision.budget, decision.capacity) if limit]
+        if decision.compact:
+            limits.append(view.tokens)  # a request may come under the budget, and must gain something too
+        budget = min(limits, default=view.tokens)
         return _plan_to(_mask(view, budget), view, budget)
 
 
@@ -71,22 +74,19 @@ def _plan_to(after: View, before: View, budget: int) -> Plan:
 
 def _mask_or_drop(view: View, budget: int) -> View:
     masked = _mask(view, budget)
-    if masked.tokens <= part(budget, shares.WELL_UNDER):
+    if masked.tokens <= part(budget, fixed.WELL_UNDER):
         return masked
     # Calls and replies pile up too. Once they leave little room, the oldest go, also in a batch.
-    return _drop_oldest(masked, part(budget, shares.AFTER_TRIMMING))
+    return _drop_oldest(masked, part(budget, fixed.AFTER_TRIMMING))
 
 
 def _mask(view: View, budget: int) -> View:
-    newest_first = view.possible_cuts[::-1][: view.layout.keep_turns]
-
-    def keeping(more: int) -> View:
-        first_whole = newest_first[more]
+    def masked_before(first_whole: int) -> View:
         last_masked = view.turns[first_whole - 1].anchor if first_whole else ""
         return view.with_state(last_masked=last_masked).detached()
 
-    room = part(budget, shares.KEPT_TURNS)
-    return keeping(largest(len(newest_first) - 1, lambda more: keeping(more).tokens <= room))
+    _, masked = keeping_turns(view, budget, masked_before)
+    return masked
 
 
 def _drop_oldest(view: View, budget: int) -> View:

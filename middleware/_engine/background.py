@@ -17,7 +17,7 @@ from .._errors import cause_of
 from .._io import Operation, Routine, detach, inherited, run
 from .._messages import entries_of
 from .._policy import Policy
-from .._view import Plan, View
+from .._view import Plan, View, part, shares
 from .compaction import Compaction, Written
 
 Write = Callable[[Compaction, Plan, Usage], Routine[str]]
@@ -105,7 +105,7 @@ def _write_draft(compaction: Compaction, plan: Plan, write: Write) -> Written:
     except Exception as error:
         log(logging.WARNING, "pairctx.draft.failed", thread=compaction.request.thread_id, cause=cause_of(error))
         raise
-    return Written(summary, usage, literals=compaction.literals(plan))
+    return Written(summary, usage, notes=compaction.notes(plan))
 
 
 def _key(compaction: Compaction, cut: int) -> _Key:
@@ -117,9 +117,9 @@ def _is_near_budget(compaction: Compaction) -> bool:
     """It is near from about five steps before, or in its last tenth, but never in its first half."""
     view = compaction.view
     budget = compaction.decision.budget
-    if not budget or view.tokens < budget // 2 or not view.has_turns:
+    if not budget or view.tokens < part(budget, shares.EARLIEST_DRAFT) or not view.has_turns:
         return False
-    return view.tokens >= budget - max(_expected_growth(view), budget // 10)
+    return view.tokens >= min(budget - _expected_growth(view), part(budget, shares.LATEST_DRAFT))
 
 
 def _expected_growth(view: View) -> int:

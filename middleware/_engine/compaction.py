@@ -8,13 +8,16 @@ from langchain_core.messages import BaseMessage
 
 from pairctx.triggers import Decision, Signals
 
-from .._compressors import Material, Span, Stage, Usage, fields_in, stages_of
-from .._literals import Finder, LiteralValue
-from .._messages import digest, name_of, text_of
+from .._compressors import DropMedia, Material, Span, Stage, Usage, fields_in, stages_of
+from .._errors import cause_of
+from .._literals import Finder
+from .._messages import Entry, digest, name_of, text_of
 from .._policy import Policy
-from .._view import Plan, View, find_in_folded, part, shares
+from .._view import Notes, Plan, View, open_requests, part, shares, take_notes
 from .records import BoundaryRecord
 from .request import Request
+
+_LONGEST_BACKLOG = 128_000
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,14 @@ class Written:
 
     summary: str
     usage: Usage
-    literals: list[LiteralValue] | None = None
-    """Those of the folded turns, if a background draft has found them."""
-    fallback: str | None = None
+    notes: Notes | None = None
+    """What code notes down of the folded turns, if a background draft has done that."""
+    failure: Exception | None = None
     """Why there is no new summary, if the compressor failed."""
+
+    @property
+    def fallback(self) -> str | None:
+        return cause_of(self.failure) if self.failure else None
 
 
 @dataclass(frozen=True)
@@ -42,48 +49,69 @@ class Compaction:
     @cached_property
     def stage(self) -> Stage:
         """The first stage that is enough, or else the last."""
+        if self.request.overflow and DropMedia.answers(self.request.overflow, self.view):
+            return DropMedia()
         *earlier, last = stages_of(self.policy.compressor)
-        if self.request.focus:
-            return last  # only a summary can heed a focus
-        for stage in earlier:
-            plan = stage.plan(self.view, self.decision)
-            if plan.view.tokens <= part(plan.budget, shares.WELL_UNDER):
-                return stage
+        if earlier and self._is_only_about_size:
+            for stage in earlier:
+                plan = stage.plan(self.view, self.decision, self.policy.shares)
+                if plan.view.tokens <= part(plan.budget, shares.WELL_UNDER):
+                    return stage
         return last
 
     def plan(self, cut: int | None = None) -> Plan:
-        return self.stage.plan(self.view, self.decision, cut)
+        plan = self.stage.plan(self.view, self.decision, self.policy.shares, cut)
+        if self.request.focus is None:
+            return plan
+        # A request must not make the view larger. The summary is not cut for that, so the engine checks too.
+        gain = self.view.tokens - plan.view.tokens
+        folds_enough = plan.view.cut > self.view.cut and gain > 0
+        return replace(
+            plan, block_limit=min(plan.block_limit, gain - 1), is_worthwhile=plan.is_worthwhile or folds_enough
+        )
+
+    def to_summarise(self, plan: Plan) -> list[Entry]:
+        """The turns that are folded now, after any that were folded with no summary, and without the task."""
+        start = self.view.cut
+        room = _LONGEST_BACKLOG
+        while start > self.view.first_unsummarised and room > 0:
+            start -= 1
+            room -= self.view.layout.size(self.view.turns[start].entries)
+        entries = plan.messages_from(start)
+        first = self.view.first_request
+        if first is not None and first in self._task(plan):
+            return [entry for entry in entries if entry.position != self.view.turns[first].entries[0].position]
+        return entries
 
     def span(self, plan: Plan) -> Span:
         view = self.view
         frame = self.request.frame
-        task = ""
-        if view.task and view.task_is_before(plan.view.cut):
-            task = text_of(view.task.message.content)
+        task = [plan.view.shown_turn(at)[0] for at in self._task(plan)]
         return Span(
-            messages=[entry.message for entry in plan.folded],
+            messages=[entry.message for entry in self.to_summarise(plan)],
             summary=view.state.summary,
-            task=task,
-            focus=self.finder.redact(self.request.focus or ""),
+            task="\n\n".join(text_of(entry.message.content) for entry in task),
+            focus=self.finder.privacy.redact(self.request.focus or ""),
             max_tokens=self.stage.summary_limit(plan),
             system=[*frame.system, *(entry.message for entry in view.system)],
             tools=frame.tools,
             prefix=self._last_request(plan),
             count=view.layout.counter.text,
-            redact=self.finder.redact,
+            redact=self.finder.privacy.redact,
         )
 
-    def literals(self, plan: Plan) -> list[LiteralValue]:
-        return find_in_folded(plan, self._guided_finder)
+    def notes(self, plan: Plan) -> Notes:
+        return take_notes(plan, self._guided_finder, self.request.frame, self.policy.tool_kinds)
 
-    def view_after(self, plan: Plan, written: Written, note: str) -> View:
+    def view_after(self, plan: Plan, written: Written, hint: str) -> View:
         material = Material(
             summary=written.summary,
             finder=self._guided_finder,
             frame=self.request.frame,
-            note=note,
-            found=written.literals,
-            writer_failed=written.fallback is not None,
+            tool_kinds=self.policy.tool_kinds,
+            hint=hint,
+            notes=written.notes,
+            failure=written.failure,
         )
         after = self.stage.apply(plan, material)
         return after.with_state(boundaries=self.view.state.boundaries + 1, boundary_id=self._boundary_id(after))
@@ -118,14 +146,27 @@ class Compaction:
             usage=written.usage,
         )
 
+    @property
+    def _is_only_about_size(self) -> bool:
+        """Only a summary can heed a focus, and only folding can satisfy a trigger that counts messages."""
+        if self.request.focus is not None:
+            return not self.request.focus
+        limits = [limit for limit in (self.decision.budget, self.decision.capacity) if limit]
+        return not self.decision.compact or any(self.view.tokens > limit for limit in limits)
+
+    def _task(self, plan: Plan) -> list[int]:
+        """Where the request stands that the agent is still working on, if that is before the cut."""
+        return [at for at in open_requests(self.view.own_turns) if at < plan.view.cut and plan.view.shows(at)]
+
     def _last_request(self, plan: Plan) -> list[BaseMessage]:
-        """The agent's last request up to the cut, or nothing if that did not show all that is to be summarised."""
+        """The agent's last request, or nothing if that did not show all that is to be summarised."""
         view = self.view
         shows_whole_summary = view.state.summary in view.state.block
         has_masked_results = view.masked_until > view.cut
-        if has_masked_results or not shows_whole_summary:
+        has_backlog = view.first_unsummarised < view.cut
+        if has_masked_results or has_backlog or not shows_whole_summary:
             return []
-        entries = view.entries_before(plan.view.cut, next_role="user")
+        entries = view.entries_before(max(view.tail, plan.view.cut), next_role="user")
         return [*self.request.frame.system, *(entry.message for entry in entries)]
 
     def _boundary_id(self, after: View) -> str:
@@ -133,6 +174,8 @@ class Compaction:
         request = self.request
         parts = [request.log_name, request.site.node, self.policy.hash, name_of(self.stage.model)]
         cut = [after.state.last_folded, after.state.clips, after.state.last_masked, self.view.turns[-1].anchor]
+        if after.state.last_without_media:
+            cut.append(after.state.last_without_media)
         focus = [request.focus] if request.focus else []
         return digest(*parts, self.view.state.boundary_id, *cut, *focus)[:16]
 

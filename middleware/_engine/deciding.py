@@ -10,7 +10,7 @@ from pairctx.triggers._signals import decide
 from .._errors import cause_of
 from .._messages import actions_in, is_error, reported_window
 from .._policy import Policy
-from .._view import View
+from .._view import View, part, shares
 from .request import Request
 
 RECALL_TOOL = "recall_history"
@@ -48,9 +48,9 @@ def _after_overflow(error: BaseException, signals: Signals) -> int:
     """There is one retry, and our count has just proved unreliable, so aim well under."""
     window = reported_window(error)
     if not window:
-        return max(signals.tokens // 2, 1)
+        return max(part(signals.tokens, shares.AFTER_BLIND_OVERFLOW), 1)
     room = min(signals._room(window), signals.tokens)
-    return max(room * 3 // 4, 1)
+    return max(part(room, shares.AFTER_OVERFLOW), 1)
 
 
 def ask_shadows(request: Request, policy: Policy, signals: Signals) -> dict[str, Decision]:

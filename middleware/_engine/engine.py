@@ -13,7 +13,7 @@ from pairctx.triggers import Decision, Signals
 from pairctx.triggers._log import log
 from pairctx.triggers._signals import decide
 
-from .._compressors import Guard, Usage
+from .._compressors import Fold, Guard, Usage, last_stage
 from .._errors import CompactionError, cause_of
 from .._events import announce
 from .._io import Operation, Routine
@@ -70,22 +70,32 @@ class Engine:
         try:
             outcome = yield from self._prepare(request, policy, hooks)
             recording.add(outcome)
-            try:
-                if model:
-                    result = yield model.operation(outcome)
-            except Exception as error:
-                if not (model and self.settings.retries_overflow and outcome.view and is_overflow(error)):
-                    raise
-                again = replace(request, saved=outcome.view.state.dump(), overflow=error, focus=None)
-                outcome = yield from self._prepare(again, policy, hooks)
-                if not outcome.boundary:
-                    raise
-                recording.add(outcome)
-                result = yield model.operation(outcome)
+            if model:
+                result, outcome = yield from self._call(model, outcome, request, policy, hooks, recording)
         finally:
             recording.finish(result)
         hooks.after_step(request, outcome)
         return result, outcome
+
+    def _call(
+        self, model: ModelCall, outcome: Outcome, request: Request, policy: Policy, hooks: Hooks, recording: Recording
+    ) -> Routine[tuple[Any, Outcome]]:
+        """Call the model. If it refuses the view as too large, compact and call it once more."""
+        try:
+            result = yield model.operation(outcome)
+            return result, outcome
+        except Exception as error:
+            if not (self.settings.retries_overflow and outcome.view and is_overflow(error)):
+                raise
+            again = replace(request, saved=outcome.view.state.dump(), overflow=error, focus=None)
+            refusal = error
+
+        smaller = yield from self._prepare(again, policy, hooks)
+        if not smaller.boundary:
+            raise refusal
+        recording.add(smaller)
+        result = yield model.operation(smaller)
+        return result, smaller
 
     def _prepare(self, request: Request, policy: Policy, hooks: Hooks) -> Routine[Outcome]:
         """A failure of ours must not take the agent down, so the model is then sent the transcript."""
@@ -102,6 +112,9 @@ class Engine:
 
     def _make_view(self, request: Request, policy: Policy, hooks: Hooks) -> Routine[Step]:
         view, changed = self._recovery.view_for(request)
+        if request.replaces and _hides_unread_results(view, policy):
+            view = view.with_state(last_masked="").detached()
+            changed = True
         request = self._with_focus(request, view, hooks)
         signals = measure(view, request.frame, policy.tool_kinds)
         decision = self._decide(request, policy, signals)
@@ -116,11 +129,15 @@ class Engine:
         plan = compaction.plan()
         if plan.is_crowded and decision.budget and not hooks.quiet:
             self._warn_of_crowding(request, plan)
-        was_asked_to_fold = request.focus is not None and plan.view.cut > view.cut
-        if not plan.is_worthwhile and not was_asked_to_fold:
+        compacted = None
+        if plan.is_worthwhile:
+            compacted = yield from self._compact(compaction, plan, hooks)
+        if not compacted:
+            if request.focus is not None:
+                announce(logging.INFO, "pairctx.compaction.skipped", **compaction.event, tokens_after=view.tokens)
             return step
 
-        after, boundary = yield from self._compact(compaction, plan, hooks)
+        after, boundary = compacted
         self._recovery.remember(request, after.state)
         return replace(step, view=after, changed=True, boundary=boundary)
 
@@ -142,12 +159,15 @@ class Engine:
             log(logging.INFO, "pairctx.decision", thread=request.thread_id, tokens=signals.tokens, **asdict(decision))
         return overruled(decision, request, policy, signals)
 
-    def _compact(self, compaction: Compaction, plan: Plan, hooks: Hooks) -> Routine[tuple[View, BoundaryRecord]]:
+    def _compact(self, compaction: Compaction, plan: Plan, hooks: Hooks) -> Routine[tuple[View, BoundaryRecord] | None]:
+        """Make the boundary, unless it was only asked for and would not make the view smaller."""
         announce(logging.DEBUG, "pairctx.compaction.start", **compaction.event)
         started = time.monotonic()
         plan, written = yield from self._write(compaction, plan, hooks)
         # Finding and fitting literals takes long enough to stall an event loop.
-        after = yield Operation(partial(compaction.view_after, plan, written, self._note(compaction.request)))
+        after = yield Operation(partial(compaction.view_after, plan, written, self._hint(compaction.request)))
+        if compaction.request.focus is not None and after.tokens >= compaction.view.tokens:
+            return None
         seconds = time.monotonic() - started
         ending = {"tokens_after": after.tokens, "duration": round(seconds, 3), "fallback": written.fallback}
         announce(logging.INFO, "pairctx.compaction.end", **compaction.event, **ending)
@@ -160,14 +180,16 @@ class Engine:
         if not compaction.stage.writer:
             return plan, unchanged
         try:
-            if self.background and (drafted := (yield from self.background.take(compaction))):
-                return drafted
-            if not plan.folded:
+            if self.background:
+                drafted = yield from self.background.take(compaction)
+                if drafted:
+                    return drafted
+            if not compaction.to_summarise(plan):
                 return plan, unchanged
             summary = yield from self._ask_compressor(hooks, compaction, plan, usage)
         except Exception as error:
             self._failed("compressor", error, compaction.request)
-            return plan, replace(unchanged, fallback=cause_of(error))
+            return plan, replace(unchanged, failure=error)
         return plan, Written(summary, usage)
 
     def _ask_compressor(self, hooks: Hooks, compaction: Compaction, plan: Plan, usage: Usage) -> Routine[str]:
@@ -175,7 +197,7 @@ class Engine:
         assert writer, "a free stage asks for no summary"
         return self._guard.compress(writer, compaction.span(plan), usage, hooks.around_compressor)
 
-    def _note(self, request: Request) -> str:
+    def _hint(self, request: Request) -> str:
         """Tell the agent of the recall tool, unless it is known not to have it."""
         if RECALL_TOOL not in self.tools or request.replaces:
             return ""
@@ -197,3 +219,8 @@ class Engine:
         self._has_warned_of_crowding = True
         sizes = {"budget": plan.budget, "verbatim": plan.view.tokens}
         log(logging.WARNING, "pairctx.budget.full", thread=request.thread_id, **sizes)
+
+
+def _hides_unread_results(view: View, policy: Policy) -> bool:
+    """A thread that ran under a chain may have masked results, which must not be overwritten before they are read."""
+    return view.masked_until > view.cut and isinstance(last_stage(policy.compressor), Fold)

@@ -85,10 +85,10 @@ def _literals_leaving(view: View, actions: Sequence[Action]) -> int:
     for action in actions:
         used |= {str(value) for field, value in leaves(action.args) if kind_of_field(field, str(value))}
 
-    standing = set(view.standing(view.newest))
+    standing = view.standing(view.newest)
     staying = []
     for at, turn in enumerate(view.turns):
-        if at >= view.newest or turn.role == "system" or turn.anchor in standing:
+        if at >= view.newest or turn.role == "system" or at in standing:
             staying += turn.entries
     verbatim = "\n".join(full_text(entry.message) for entry in staying)
     return len([value for value in used if mentions(view.text, value) and not mentions(verbatim, value)])

@@ -1,23 +1,30 @@
 """Find the exact values in messages, and rank them by how likely the agent is to need them."""
 
 from .finder import USER_MESSAGES, Finder
-from .ledger import is_bare_figure, missing_from, rank, render
+from .ledger import is_bare_figure, is_in, rank, render, was_asked_for
 from .patterns import Patterns, compile_patterns
-from .shapes import kind_of_field, label_before, sentence_at
-from .value import LiteralValue, mentions
+from .privacy import Hidden, Privacy
+from .prose import sentence_at, words_before
+from .shapes import kind_of_field, shapes_in
+from .value import QUOTATION, LiteralValue, mentions
 
 __all__ = [
+    "QUOTATION",
     "USER_MESSAGES",
     "Finder",
+    "Hidden",
     "LiteralValue",
     "Patterns",
+    "Privacy",
     "compile_patterns",
     "is_bare_figure",
+    "is_in",
     "kind_of_field",
-    "label_before",
     "mentions",
-    "missing_from",
     "rank",
     "render",
     "sentence_at",
+    "shapes_in",
+    "was_asked_for",
+    "words_before",
 ]

@@ -4,16 +4,21 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .._messages import Entry, answers_of, calls_of, full_text, text_of
-from .shapes import LONGEST_VALUE, is_id, kind_of_field, label_before, owner_of, sentence_at, shapes_in
-from .value import LiteralValue, mentions
+from .._messages import Entry, actions_in, answers_of, calls_of, outcome_of, text_of
+from .privacy import Privacy
+from .prose import key_of, passage_with, sentence_at
+from .shapes import LONGEST_VALUE, is_id, kind_of_field, owner_of, shapes_in
+from .value import QUOTATION, LiteralValue
 
 USER_MESSAGES = "user_messages"
 """The field that stands for all that the user says."""
+
+_SHORT_TEXT = 300
+_FIGURES = ("number", "time", "amount", "date")
 
 
 class _Place(NamedTuple):
@@ -27,72 +32,38 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Finder:
-    keep: Sequence[re.Pattern[str]] = ()
-    never: Sequence[re.Pattern[str]] = ()
+    privacy: Privacy = field(default_factory=Privacy)
     fields: Sequence[str] = ()
     """The prompt's guidance names these. Any value under one counts, plain words too."""
-
-    def redact(self, text: str) -> str:
-        for pattern in self.never:
-            text = pattern.sub("[withheld]", text)
-        return text
 
     def find(self, entries: Sequence[Entry], step: int) -> list[LiteralValue]:
         """The literals of the entries, in order. `step` is the step that the first of them follows."""
         found: list[LiteralValue] = []
         places_of_results: dict[str, _Place] = {}
+        actions = iter(actions_in(entry.message for entry in entries))
         for entry in entries:
             if entry.role == "assistant":
                 step += 1
-            found += self._in_content(entry, places_of_results, step)
+            found += _sightings(self._in_content(entry, places_of_results), entry.role, step)
             for call in calls_of(entry.message):
                 places_of_results[call["id"]] = _Place(call["name"] or "", owner_of(call["args"]))
-                for literal in self._in_data(call["args"], _Place()):
-                    found.append(replace(literal, source="call", step=step))
-        return self.without_secrets(found, entries)
+                arguments = list(self._in_data(call["args"], _Place()))
+                if outcome_of(next(actions)) != "returned":
+                    # The call changed nothing, so its arguments must not read as a record's values.
+                    arguments = [literal._replace(owner="") for literal in arguments]
+                found += _sightings(arguments, "call", step)
+        return found
 
-    def without_secrets(self, literals: Sequence[LiteralValue], entries: Sequence[Entry]) -> list[LiteralValue]:
-        """Drop what a never-keep pattern matches, wherever else the same value turns up."""
-        if not self.never:
-            return list(literals)
-        texts = [full_text(entry.message) for entry in entries]
-        texts += [f"{literal.label}: {literal.value}" for literal in literals]
-        secrets = self._secrets_in(texts)
-
-        def is_secret(text: str) -> bool:
-            return mentions(secrets, text) or self.redact(text) != text
-
-        def holds_secret(context: str) -> bool:
-            """A field's name may be part of a match, as in "password: x", without being the secret."""
-            return self.redact(context) != context or any(is_id(word) and is_secret(word) for word in context.split())
-
-        safe = []
-        for literal in literals:
-            if is_secret(literal.value):
-                continue
-            label = literal.kind if holds_secret(literal.label) else literal.label
-            owner = "" if holds_secret(literal.owner) else literal.owner
-            safe.append(replace(literal, label=label, owner=owner))
-        return safe
-
-    def _secrets_in(self, texts: Sequence[str]) -> str:
-        secrets: set[str] = set()
-        for text in texts:
-            for pattern in self.never:
-                secrets.update(match[0] for match in pattern.finditer(text))
-        return "\n".join(secrets)
-
-    def _in_content(self, entry: Entry, places_of_results: dict[str, _Place], step: int) -> Iterator[LiteralValue]:
+    def _in_content(self, entry: Entry, places_of_results: dict[str, _Place]) -> list[LiteralValue]:
         place = _Place()
         if answered := answers_of(entry.message):
             place = places_of_results.get(answered[0], place)
         field = USER_MESSAGES if entry.role == "user" else place.label
-        place = place._replace(is_wanted=self._wants(field))
-
-        literals = list(self._in_text(text_of(entry.message.content), place))
-        crowds = Counter((literal.kind, literal.label) for literal in literals)
-        for literal in literals:
-            yield replace(literal, source=entry.role, step=step, crowd=crowds[literal.kind, literal.label])
+        text = text_of(entry.message.content)
+        literals = list(self._in_text(text, place._replace(is_wanted=self._wants(field))))
+        if entry.role == "user":
+            literals += _quotations(self.privacy.conceal(text), literals)
+        return literals
 
     def _in_text(self, text: str, place: _Place) -> Iterator[LiteralValue]:
         if text.lstrip().startswith(("{", "[")):
@@ -100,14 +71,12 @@ class Finder:
                 return iter(self._in_json(text, place))
             except (ValueError, RecursionError):
                 pass
-        return self._in_prose(self.redact(text), place)
+        return self._in_prose(self.privacy.redact(text), place)
 
     def _in_json(self, text: str, place: _Place) -> list[LiteralValue]:
         data = json.loads(text, parse_float=str)  # 12.50 must stay 12.50
         inside = place._replace(label="") if isinstance(data, dict) else place
-        literals = list(self._in_data(data, inside))
-        literals += [literal for literal in self._kept(text, place) if literal.label != place.label]
-        return literals
+        return [*self._in_data(data, inside), *self._kept(text, _Place())]
 
     def _in_prose(self, text: str, place: _Place) -> Iterator[LiteralValue]:
         yield from self._kept(text, place)
@@ -115,24 +84,33 @@ class Finder:
             yield LiteralValue(text, "field", place.label or "the user said", place.owner, structured=True)
         if self.fields:
             yield from self._wanted_in_prose(text, place)
-        for shape in shapes_in(text):
-            label = label_before(text, shape.start) or place.label or shape.kind
-            yield LiteralValue(shape.value, shape.kind, label, place.owner)
+
+        is_short = len(text) <= _SHORT_TEXT
+        for value, kind in shapes_in(text):
+            if kind == "name":
+                yield LiteralValue(value, kind, kind)
+            elif key := key_of(value, text):
+                yield LiteralValue(value, kind, key, place.owner, structured=True)
+            elif is_short and kind in _FIGURES:  # the tool or the field is then the best hint of what it means
+                yield LiteralValue(value, kind, f"{kind} in {place.label}" if place.label else kind, place.owner)
+            elif kind not in ("number", "time"):  # one among many says nothing
+                yield LiteralValue(value, kind, kind, place.owner)
 
     def _wanted_in_prose(self, text: str, place: _Place) -> Iterator[LiteralValue]:
         for match in self._wanted_field.finditer(text):
             value = match["double"] or match["single"] or match["bare"]
-            if value:
+            sentence = sentence_at(text, match.start())
+            is_mid_sentence = match["verb"] or text[: match.start()].rstrip(" ")[-1:].isalpha()
+            if value and not (is_mid_sentence and sentence):
                 yield LiteralValue(value.strip(), "field", match["field"], place.owner, structured=True)
-            else:  # the prose names the field but does not set its value apart
-                yield LiteralValue(sentence_at(text, match.start()), "kept", "said", place.owner)
+            elif sentence:  # the words around the field may change what it means
+                yield LiteralValue(sentence, "field" if value else "kept", "quoted", place.owner)
 
     def _kept(self, text: str, place: _Place) -> Iterator[LiteralValue]:
-        for pattern in self.keep:
+        for pattern in self.privacy.keep:
             for match in pattern.finditer(text):
                 if match[0]:
-                    label = label_before(text, match.start()) or place.label or "value"
-                    yield LiteralValue(match[0], "kept", label, place.owner)
+                    yield LiteralValue(match[0], "kept", "value", place.owner)
 
     def _in_data(self, data: Any, place: _Place) -> Iterator[LiteralValue]:
         if isinstance(data, dict):
@@ -182,10 +160,27 @@ class Finder:
         """It matches a wanted field's name in prose, with its value if one follows."""
         names = "|".join(re.escape(field).replace("_", "[_ ]") for field in self.fields)
         field = rf"(?<![A-Za-z0-9_])(?P<field>{names})(?![A-Za-z0-9_])"
-        separator = r"""["'`*]*(?:\ ?[:=]|\ is\b)[ *]*"""
+        separator = r"""["'`*]*(?:\ ?[:=]|(?P<verb>\ is\b))[ *]*"""
         quoted = r""""(?P<double>[^"\n]{1,200})"|'(?P<single>[^'\n]{1,200})'"""
         bare = r"(?P<bare>[^\s,;}](?:(?![.!?](?:\s|$)|\s\w+=)[^\n,;}]){0,200})"
         return re.compile(rf"{field}(?:{separator}(?:{quoted}|{bare}))?", re.IGNORECASE)
+
+
+def _sightings(literals: list[LiteralValue], source: str, step: int) -> list[LiteralValue]:
+    """One message's literals, each with where, when and among how many it was seen."""
+    crowds = Counter((literal.kind, literal.label) for literal in literals)
+    return [
+        LiteralValue(value, kind, label, owner, source, structured, 1, crowds[kind, label], step)
+        for value, kind, label, owner, _, structured, *_ in literals
+    ]
+
+
+def _quotations(text: str, literals: list[LiteralValue]) -> list[LiteralValue]:
+    """What the user said about a value matters as much as the value: "never delete" or "delete"."""
+    # A word such as "PayPal" only looks like a name from code.
+    values = [value for value, kind, *_ in literals if kind != "name" or not value.isalpha() or f"`{value}`" in text]
+    passages = dict.fromkeys(passage_with(value, text) for value in values if value in text)
+    return [LiteralValue(passage, QUOTATION) for passage in passages if passage]
 
 
 def _is_id_as_key(key: str, item: Any) -> bool:

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import replace
 from math import log2
 
-from .value import LiteralValue, mentions
+from .value import QUOTATION, LiteralValue, mentions
 
 _KIND_WEIGHTS = {
     "field": 200,  # the prompt asks for it
     "kept": 100,  # the application asks for it
+    QUOTATION: 5,
     "id": 5,
     "url": 4,
-    "path": 4,
+    "path": 3,
     "address": 3,
     "date": 3,
     "name": 2,
@@ -22,80 +22,132 @@ _KIND_WEIGHTS = {
 }
 # What the user said cannot be fetched again, and what was used once tends to be used again.
 _SOURCE_WEIGHTS = {"user": 4, "call": 3, "assistant": 1, "tool": 0}
-_CHARACTERS_PER_POINT = 200
+# Each doubling of these adds so much to a score. A long value takes the room of several short ones.
+_MENTIONS_WEIGHT = 1
+_AGE_WEIGHT = -0.5
+_CROWD_WEIGHT = -0.25
+_LENGTH_WEIGHT = -1.5
+_SHORT_VALUE = 8
 _SAYS_NOTHING_ALONE = ("field", "number", "amount", "time")
-_HEADING = "Exact values from those turns:"
+_HEADING = "Exact values from those turns:\n(Oldest first. Some may have been replaced since.)"
 
 
-def rank(literals: Iterable[LiteralValue], step: int, parameters: Collection[str]) -> list[LiteralValue]:
-    """Merge the sightings of each literal, given oldest first, and put the best first.
+def rank(
+    earlier: Sequence[LiteralValue], found: Sequence[LiteralValue], step: int, parameters: Collection[str]
+) -> list[LiteralValue]:
+    """Merge the new sightings, given oldest first, with the earlier literals, and put the best first.
 
     `parameters` names the tools' arguments: a value under such a name is likely to be passed back.
     """
     merged: dict[Hashable, LiteralValue] = {}
-    for literal in literals:
+    for literal in (*earlier, *found):
         key = _identity(literal)
         merged[key] = _merge(merged[key], literal) if key in merged else literal
-    return sorted(merged.values(), key=lambda literal: _score(literal, step, parameters), reverse=True)
+    literals = _with_superseded_marked(merged.values(), found)
+    return sorted(literals, key=lambda literal: _score(literal, step, parameters), reverse=True)
+
+
+def was_asked_for(literal: LiteralValue) -> bool:
+    return literal.kind in ("field", "kept")
 
 
 def is_bare_figure(literal: LiteralValue) -> bool:
-    """Whether it is a number or time of day that only a tool has mentioned, or the agent has repeated."""
-    return literal.kind in ("number", "time") and literal.source in ("tool", "assistant")
+    """Whether it is a number or time of day that the user did not give, and the agent did not set on a record."""
+    if literal.kind not in ("number", "time") or literal.source == "user":
+        return False
+    return literal.source != "call" or not literal.owner
 
 
-def missing_from(text: str, literals: Iterable[LiteralValue]) -> list[LiteralValue]:
-    """A bare "3" or "open" elsewhere in the text says nothing about this record, so those always count."""
-    return [literal for literal in literals if _needs_label(literal) or not mentions(text, literal.value)]
+def is_in(text: str, literal: LiteralValue) -> bool:
+    """A bare "3" or "open" elsewhere in the text says nothing about this record, so those never count."""
+    if _needs_label(literal):
+        return False
+    return mentions(text, literal.value, may_go_on=literal.kind in ("name", "path"))
 
 
 def render(literals: Sequence[LiteralValue]) -> str:
     """Write a line for each record, and one for each label that belongs to no record."""
     owners = {literal.owner for literal in literals}
     records: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for literal in sorted(literals, key=lambda literal: literal.step):
+    for literal in sorted(literals, key=lambda literal: (not literal.superseded, literal.step)):
         heads_a_record = not literal.owner and f"{literal.label} {literal.value}" in owners
         if not heads_a_record:
-            records[literal.owner][literal.label].append(" ".join(literal.value.splitlines()))
+            label = f"earlier {literal.label}" if literal.superseded else literal.label
+            records[literal.owner][label].append(literal.value)
 
     lines = _labelled(records.pop("", {}))
     for owner, fields in records.items():
         lines.append(f"[{owner}] " + "; ".join(_labelled(fields)))
-    return "\n".join([_HEADING, *lines]) if lines else ""
+    on_one_line_each = [" ".join(line.splitlines()) for line in lines]
+    return "\n".join([_HEADING, *on_one_line_each]) if lines else ""
 
 
 def _labelled(fields: dict[str, list[str]]) -> list[str]:
     return [f"{label}: {', '.join(values)}" for label, values in fields.items()]
 
 
+def _with_superseded_marked(literals: Iterable[LiteralValue], found: Sequence[LiteralValue]) -> list[LiteralValue]:
+    """Mark each value that its key no longer had when the key was last seen."""
+    latest_step: dict[tuple[str, str], int] = {}
+    latest_values: dict[tuple[str, str], set[str]] = {}
+    for sighting in found:
+        # With no record, only a result's lone value states a fact. A call's may be any record's.
+        states_a_fact = sighting.owner or (sighting.source == "tool" and sighting.crowd == 1)
+        if sighting.structured and states_a_fact:
+            key = (sighting.owner, sighting.label)
+            if latest_step.get(key) != sighting.step:
+                latest_step[key] = sighting.step
+                latest_values[key] = set()
+            latest_values[key].add(sighting.value)
+
+    marked = []
+    for literal in literals:
+        current = latest_values.get((literal.owner, literal.label))
+        # Two ids with no record are two things, and neither replaces the other.
+        if current and literal.structured and (literal.owner or literal.kind not in ("id", "path", "url")):
+            literal = literal._replace(superseded=literal.value not in current)
+        marked.append(literal)
+    return marked
+
+
 def _score(literal: LiteralValue, step: int, parameters: Collection[str]) -> float:
     score: float = _KIND_WEIGHTS[literal.kind] + _SOURCE_WEIGHTS[literal.source]
-    field = literal.label.rpartition(".")[2]
-    if field in parameters or field.removesuffix("s") in parameters:
-        score += 1
+    if literal.structured:
+        field = literal.label.rpartition(".")[2]
+        if field in parameters or field.removesuffix("s") in parameters:
+            score += 1
     age = max(0, step - literal.step)
-    doubt = log2(literal.crowd) + log2(1 + age)
-    score += (log2(literal.mentions) - doubt) / 2
-    return score - len(literal.value) / _CHARACTERS_PER_POINT
+    score += _MENTIONS_WEIGHT * log2(literal.mentions)
+    score += _AGE_WEIGHT * log2(1 + age)
+    score += _CROWD_WEIGHT * log2(literal.crowd)
+    if literal.kind == "id" and literal.structured:
+        return score  # a record's id is needed however long it is
+    return score + _LENGTH_WEIGHT * log2(max(len(literal.value) / _SHORT_VALUE, 1))
 
 
 def _needs_label(literal: LiteralValue) -> bool:
-    return literal.kind in _SAYS_NOTHING_ALONE and literal.structured
+    return literal.structured and literal.kind in _SAYS_NOTHING_ALONE
 
 
 def _identity(literal: LiteralValue) -> Hashable:
     if _needs_label(literal):
         return literal.owner, literal.label, literal.value
+    if literal.kind == QUOTATION:
+        return QUOTATION, literal.value
     return literal.value
 
 
 def _merge(old: LiteralValue, new: LiteralValue) -> LiteralValue:
     better_labelled = new if new.structured and not old.structured else old
-    return replace(
-        better_labelled,
-        kind=max(old.kind, new.kind, key=_KIND_WEIGHTS.__getitem__),
-        source=max(old.source, new.source, key=_SOURCE_WEIGHTS.__getitem__),
+    return LiteralValue(
+        value=old.value,
+        kind=new.kind if _KIND_WEIGHTS[new.kind] > _KIND_WEIGHTS[old.kind] else old.kind,
+        label=better_labelled.label,
+        owner=better_labelled.owner,
+        source=new.source if _SOURCE_WEIGHTS[new.source] > _SOURCE_WEIGHTS[old.source] else old.source,
+        structured=better_labelled.structured,
         mentions=old.mentions if new.step == old.step else old.mentions + 1,
         crowd=min(old.crowd, new.crowd),
         step=max(old.step, new.step),
+        superseded=better_labelled.superseded,
     )

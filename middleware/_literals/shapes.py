@@ -1,67 +1,126 @@
 """Tell what kind of value a piece of text is, from its shape and the field that it stands under."""
 
 import re
-from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 LONGEST_VALUE = 1_000
 
 _LONGEST_ADDRESS = 80
 _LONGEST_OWNER = 64
-_LONGEST_LABEL = 48
-_HALF_A_SENTENCE = 150
+_LONGEST_REMEMBERED = 200
+_MOST_REMEMBERED = 50_000
+
+# Scripts that put no spaces between words are left out, so that an id in a Chinese sentence ends where it should.
+_LETTER = r"A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u060b\u0620-\u0963\u0966-\u0dff\u1e00-\u1fff"
+_HAN = r"\u3040-\u9fff\uac00-\ud7af"
+_SPACE = r"[\ \u00a0\u202f]"
+_END = r"(?![A-Za-z0-9_]|[-./:@][A-Za-z0-9])"
+
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
-_STREET = r"Street|St|Avenue|Ave|Road|Rd|Drive|Dr|Lane|Ln|Boulevard|Blvd|Way|Court|Place|Square"
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
-_WHOLE = r"(?![A-Za-z0-9_]|[-./:@][A-Za-z0-9])"
+_TIME = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+_DATE = rf"""(?:\d{{4}}[-/]\d\d[-/]\d\d | \d\d?[/.]\d\d?[/.]\d{{4}}
+    | {_MONTH}\ \d\d?(?:st|nd|rd|th)?(?:,?\ \d{{4}})?
+    | \d\d?(?:\.|st|nd|rd|th|er)?\ (?:de\ |of\ )?[{_LETTER}]{{3,12}}\.?,?\ (?:de\ )?(?:19|20)\d\d){_END}
+    | (?:\d{{4}}[年년]\ ?)?\d\d?[月월]\ ?\d\d?[日号號일]"""
+
+_FIGURE = rf"\d+(?:[.,'\u2019]\d+|{_SPACE}\d{{3}}(?!\d)){{0,6}}"
+_SIGN = r"[$€£¥₹₩₽₺₪\uffe5]"
+_CODE = r"(?:USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN)"
+_AMOUNT = rf"""-?(?:[A-Z]{{0,2}}{_SIGN}|{_CODE}){_SPACE}?{_FIGURE}
+    | -?{_FIGURE}{_SPACE}?(?:[%元円원]|{_SIGN}(?!\d)|(?:{_CODE}|[Ee]uros?|[Dd]ollars|kr|zł|\u0440\u0443\u0431)\b)"""
+
+_SPACED_ID = rf"""[A-Z]{{2}}\d\d(?:{_SPACE}[A-Z0-9]{{4}}){{2,7}}(?:{_SPACE}(?=[A-Z]{{0,2}}\d)[A-Z0-9]{{1,3}})?\b
+    | \d{{4}}(?:{_SPACE}\d{{4,6}}){{2,4}}{_END}"""
+_PHONE = rf"""(?:\+\d{{1,3}}|\(\d{{2,5}}\))[\d\u00a0\ ().-]{{6,18}}\d
+    | (?:0\d{{1,4}}(?:{_SPACE}\d{{2,8}}){{2,4}} | 0\d{{2,4}}{_SPACE}\d{{5,8}} | \d{{3}}\ \d{{3,4}}\ \d{{4}}){_END}"""
+_STREET = rf"""\d{{1,6}}\ (?:[A-Z][a-z]+\ ){{1,3}}
+        (?:Street|St|Avenue|Ave|Road|Rd|Drive|Dr|Lane|Ln|Boulevard|Blvd|Way|Court|Place|Square)\b
+    | [A-ZÄÖÜ][{_LETTER}-]{{2,30}}(?:straße|strasse|str\.|weg|platz|gasse|allee|straat|gatan)\ \d{{1,4}}[a-z]?\b
+    | (?<![{_HAN}])[{_HAN}]{{1,24}}[市区县區縣][{_HAN}\d]{{1,30}}\d[号號室楼樓]
+    | (?<![{_HAN}])[{_HAN}]{{1,24}}@[\w-]+(?:\.[\w-]+)+"""
+
+_NAME_PART = r"[\w\u0300-\u036f.@+-]"
+_PATH = rf"""(?<=["'`])(?:~|\.{{0,2}})/{_NAME_PART}+/[^"'`\n|;&<>]{{1,200}}(?=["'`])
+    | (?<![\w./@:-])[\w.-]{{1,80}}+(?:/[\w.-]{{1,80}}){{1,30}}\.[a-z]{{1,4}}(?![A-Za-z0-9_/])(?::\d+)?
+    | [A-Z]:(?:\\+[\w.@+()-]{{1,80}}+(?:\ [\w.@+()-]{{1,80}}+){{0,3}}(?=\\)){{1,30}}\\+[\w.@+-]+(?::\d+)?(?![\w/\\])
+    | (?:[A-Z]:\\|~/|\.{{0,2}}/){_NAME_PART}+
+        (?:(?:(?:\ [A-Z]{_NAME_PART}*+){{1,3}})?[/\\]+{_NAME_PART}+)+
+        (?:(?<![.\d])(?:\ [A-Z0-9][\w-]*+){{1,3}}\.[a-z]{{2,4}}\b)?(?::\d+)?"""
+
 _CANDIDATE = re.compile(
-    rf"""(?P<url>[a-z][a-z0-9+.-]{{1,15}}://[^\s<>"'`\\\u3000-\u303f\uff00-\uffef]+)
-    |(?P<time>(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}){_WHOLE}
-    |(?P<date>\d{{4}}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{{4}}
-        |{_MONTH}\ \d\d?(?:st|nd|rd|th)?(?:,?\ \d{{4}})?|\d\d?\ {_MONTH}\ \d{{4}}){_WHOLE}
-    |(?P<amount>-?[$€£¥₹]\ ?\d+(?:[.,]\d+)*|\d+(?:[.,]\d+){{0,5}}\ ?(?:%|€|USD|EUR|GBP|JPY|CNY|CHF))
-    |(?P<address>\d{{1,6}}\ (?:[A-Z][a-z]+\ ){{1,3}}(?:{_STREET})\b|(?:\+\d{{1,3}}|\(\d{{3}}\))[\d ()-]{{6,16}}\d)
-    |(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?)(?!,?\d)
+    rf"""(?=[^\s,;:=*<>\[\]{{}})"'|])(?:
+    (?:\\[nt]|%[sd])(?=\w|\.\w)  # an escape, or a placeholder, is no part of the word after it
+    |(?P<code>(?<!`)[A-Za-z_][A-Za-z_.]*+(?=[,;()\[\]"'<>]|\Z))  # the commonest case, which needs none of the rest
+    |(?P<url>[a-z][a-z0-9+.-]{{1,15}}://[^\s<>"'`\\\u3000-\u303f\uff00-\uffef]+)
+    |(?P<time>{_TIME}){_END}
+    |(?P<date>{_DATE})
+    |(?P<id>{_SPACED_ID})
+    |(?P<amount>{_AMOUNT})
+    |(?P<address>{_PHONE}|{_STREET})
+    |(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?|\d{{1,3}}(?:\.\d{{3}})*,\d\d)(?!,?\d)
     |(?P<name>(?<=`)[^\s`\d]{{2,80}}(?=`))
-    |(?P<path>(?<![\w./@:-])[\w.-]{{1,80}}+(?:/[\w.-]{{1,80}})+\.[a-z]{{1,4}}\b(?::\d+)?
-        |[A-Z]:(?:\\+[\w.@+()-]{{1,80}}+(?:\ [\w.@+()-]{{1,80}}+){{0,3}}(?=\\)){{1,30}}\\+[\w.@+-]+(?::\d+)?(?![\w/\\])
-        |(?:[A-Z]:\\|~/|\.{{0,2}}/)[\w.@+-]+(?:[/\\]+[\w.@+-]+)+(?::\d+)?)
-    |(?P<word>[A-Za-z0-9_\#~/][A-Za-z0-9_@\#~./:+%-]*(?:==?(?![^\s"',;)]))?)""",
+    |(?P<path>{_PATH})
+    |(?P<word>(?:(?<!\S)\.(?=[a-z]))?[{_LETTER}0-9_\#~/][{_LETTER}0-9_@\#~./:+%-]*(?:==?(?![^\s"',;)]))?))""",
     re.VERBOSE,
+)
+# Signs that a line may hold a value with spaces in it. Each starts with a rare character, which makes it quick.
+_SPACED_FIGURE = re.compile(
+    rf"\d(?:[.)]?{_SPACE}[\d(A-Z%\u00a2-\uffe5$]|(?<=[A-Za-z.$\u00a2-\uffe5]{_SPACE}\d)|[.a-z]{{0,2}}\ [a-z])"
+)
+_SPACED_PATH = re.compile(r"""/(?:(?<=["'`~.]/)|[^\s/]+ [A-Z0-9])|:\\""")
+_EXTENSIONS = (
+    "pyc?|js|ts|tsx|jsx|json|md|txt|csv|pdf|html|css|ya?ml|toml|xml|sh|rs|go|java|cpp|cu|c|h|sql|docx|xlsx|png|jpg"
 )
 _WORD_KINDS = [
     (kind, re.compile(pattern))
     for kind, pattern in [
         ("address", r"[^@]+@[^@.]+\..+"),
-        ("number", r"\d{3,4}|\d+\.\d+|\d+(?:\.\d+)?(?:ms|[smhd]|[kKMGT]i?B|px)"),
-        ("", r"\d+(?:st|nd|rd|th|-[a-z]+)"),
-        ("path", r"[\w./@-]*\w\.[a-z]{2,4}(?::\d+)?|[~./].*\w.*"),
+        ("number", r"\d{3,4}|\d+\.\d+|\d{1,3}[-:]-?\d{1,3}|\d+(?:\.\d+)?(?:ms|[smhd]|[kKMGT]i?B|px)"),
+        ("", r"\d+(?:st|nd|rd|th|-[a-z]+)|(?:\w\.)+\w"),
+        (
+            "path",
+            rf"[\w./@-]*\w\.(?:{_EXTENSIONS})(?::\d+)?|[~/].*\w.*|\.+/.*\w.*|[^/\d]+/[^/]+/.*|[^/\d]*[_.-][^/\d]*/.*",
+        ),
+        ("name", r"(?=.*[_.][A-Za-z]{3})(?!.*\d{3})[A-Za-z_][\w.]*"),  # code, such as torch.float16
+        ("name", r"[a-z]{3,}:?\d|.*:\.\d.*"),
         ("id", r"(?=.*\d).{4,}|[A-Z#]+-?\d+"),
-        ("name", r"[A-Z]{5,}|.*\w_\w.*|[A-Za-z][a-z]+(?:[A-Z][a-z]+)+|\w+(?:-\w+){2,}"),
+        ("name", r"[A-Z]{5,}|.*\w_\w.*|_\w{4,}|.*[a-z][A-Z].*|\w+(?:-\w+){2,}|\w{2,}(?:\.\w{2,})+"),
     ]
 ]
 _ID_FIELD = re.compile(r"(?:^|[_\W])(?i:id|uuid|code|token|key|ref|reference|number|sku|slug|cursor)s?$|[a-z]I[dD]s?$")
-_SENTENCE_END = re.compile(r"[.!?](?:\s+|$)|[\n\u3002]")
-_LABEL = re.compile(r"(?:[^\W\d][\w-]*\ ){0,2}[^\W\d][\w-]*(?=[\s\"'`*:=(\[\uff1a]{0,6}$)")
+_ADDRESS_FIELD = re.compile("address|street|phone", re.IGNORECASE)
+_PATH_FIELD = re.compile("path|file", re.IGNORECASE)
+_SMALL_NUMBER = re.compile(r"-?\d+\.\d+|-?\d{1,4}")
 
 
 class Shape(NamedTuple):
     value: str
     kind: str
-    start: int
 
 
-def shapes_in(text: str) -> Iterator[Shape]:
-    """Each value in free text that looks like a literal."""
-    for match in _CANDIDATE.finditer(text):
-        value = _without_punctuation(match[0])
-        kind = _kind_of_match(match, value)
-        if kind and len(value) <= LONGEST_VALUE:
-            yield Shape(value, kind, match.start())
+def shapes_in(text: str) -> list[Shape]:
+    """The values in free text that look like literals, each once."""
+    pieces: list[str] = []
+    for line in text.splitlines():
+        has_slash = "/" in line or "\\" in line
+        if _SPACED_FIGURE.search(line) or (has_slash and _SPACED_PATH.search(line)):
+            pieces.append(line)
+        else:
+            pieces += line.split()
+    # Most words have been seen before, and are quicker to look up than to match again.
+    shapes = [
+        _remembered_shapes_of(piece) if len(piece) <= _LONGEST_REMEMBERED else _shapes_of(piece)
+        for piece in dict.fromkeys(pieces)
+    ]
+    return list(dict.fromkeys(chain.from_iterable(shapes)))
 
 
 def kind_of_field(label: str, value: str) -> str:
     """The kind of a field's whole value, or "" where it is only text to search."""
+    if not value.strip():
+        return ""
     kind = ""
     match = _CANDIDATE.match(value)
     if match and match.end() == len(value):
@@ -70,16 +129,19 @@ def kind_of_field(label: str, value: str) -> str:
     is_one_word = value.split() == [value] and value[0] not in "{[" and value not in ("true", "false")
     if is_one_word and kind in ("", "name", "number") and _ID_FIELD.search(label):
         return "id"
-    if is_one_word and re.fullmatch(r"-?\d+\.\d+|-?\d{1,4}", value):
+    if is_one_word and _SMALL_NUMBER.fullmatch(value):
         return "number"
-    could_be_address = not kind and value.strip() and len(value) <= _LONGEST_ADDRESS
-    if could_be_address and re.search("address|street|phone|path|file", label, re.IGNORECASE):
-        return "address"
-    return kind
+    if kind or len(value) > _LONGEST_ADDRESS or "\n" in value:
+        return kind
+    if _PATH_FIELD.search(label):
+        return "path"
+    # In another script we know neither the keys nor the shapes, so a short value with a digit stays whole.
+    is_foreign = not value.isascii() and any(map(str.isdigit, value))
+    return "address" if is_foreign or _ADDRESS_FIELD.search(label) else ""
 
 
 def is_id(value: str) -> bool:
-    return kind_of_field("", value) == "id"
+    return any(map(str.isdigit, value)) and kind_of_field("", value) == "id"
 
 
 def owner_of(record: Any, *, by_name_only: bool = False) -> str:
@@ -96,16 +158,17 @@ def owner_of(record: Any, *, by_name_only: bool = False) -> str:
     return "" if by_name_only else lookalike
 
 
-def sentence_at(text: str, at: int) -> str:
-    before = _SENTENCE_END.split(text[max(0, at - _HALF_A_SENTENCE) : at])[-1]
-    after = _SENTENCE_END.split(text[at : at + _HALF_A_SENTENCE])[0]
-    return (before + after).strip()
+def _shapes_of(text: str) -> tuple[Shape, ...]:
+    shapes = []
+    for match in _CANDIDATE.finditer(text):
+        value = _without_punctuation(match[0])
+        kind = _kind_of_match(match, value)
+        if kind and 0 < len(value) <= LONGEST_VALUE:
+            shapes.append(Shape(value, kind))
+    return tuple(shapes)
 
 
-def label_before(text: str, start: int) -> str:
-    same_line = text[max(0, start - _LONGEST_LABEL) : start].rpartition("\n")[2]
-    match = _LABEL.search(same_line)
-    return match[0] if match else ""
+_remembered_shapes_of = lru_cache(maxsize=_MOST_REMEMBERED)(_shapes_of)
 
 
 def _could_identify(key: str, value: Any) -> bool:
@@ -122,17 +185,14 @@ def _without_punctuation(value: str) -> str:
 
 
 def _kind_of_match(match: re.Match[str], value: str) -> str:
-    if match.lastgroup != "word":
+    if match.lastgroup not in ("word", "code"):
         return match.lastgroup or ""
     if len(value) > LONGEST_VALUE or (value.isalpha() and value[1:].islower()):  # most words are plain
         return ""
-    kind = _kind_of_word(value)
-    following = match.string[match.start() + len(value) : match.end() + 2]
-    if kind == "name" and re.match(r"""["']?[:=]""", following):
-        return ""  # it is a key, not a value
-    return kind
+    return _kind_of_word(value)
 
 
+@lru_cache(maxsize=_MOST_REMEMBERED)
 def _kind_of_word(word: str) -> str:
     for kind, pattern in _WORD_KINDS:
         if pattern.fullmatch(word):

@@ -4,20 +4,23 @@ A rule that differs by provider goes in `providers.py`.
 """
 
 from .actions import Action, ErrorPattern, ErrorRule, actions_in, has_error_status, is_error, judge_actions
-from .content import blocks, calls_of, full_text, leaves, text_of, to_json, without_results
+from .content import blocks, calls_of, full_text, leaves, media_in, media_kind, text_of, to_json, without_results
 from .data import as_data, is_data
 from .entries import Entry, answers_of, as_message, digest, rewrite
 from .models import as_model, name_of, reply_limit, window_of
+from .outcomes import outcome_of
 from .providers import (
     detached_reply,
     is_overflow,
+    is_too_many_bytes,
+    is_too_many_media,
     reported_window,
     server_calls,
     server_results,
     was_cut_off,
     was_refused,
 )
-from .text import BLOCK_TAG, clip, largest, quote
+from .text import BLOCK_TAG, MOST_CHARACTERS_PER_TOKEN, clip, clip_between_sentences, largest, most_that_fit, quote
 from .tokens import CountTokens, TokenCounter
 from .tools import schemas_of
 from .turns import Turn, entries_of, split_turns, words_beside_results
@@ -25,6 +28,7 @@ from .vocabulary import wait_for_vocabulary
 
 __all__ = [
     "BLOCK_TAG",
+    "MOST_CHARACTERS_PER_TOKEN",
     "Action",
     "CountTokens",
     "Entry",
@@ -40,6 +44,7 @@ __all__ = [
     "blocks",
     "calls_of",
     "clip",
+    "clip_between_sentences",
     "detached_reply",
     "digest",
     "entries_of",
@@ -48,10 +53,16 @@ __all__ = [
     "is_data",
     "is_error",
     "is_overflow",
+    "is_too_many_bytes",
+    "is_too_many_media",
     "judge_actions",
     "largest",
     "leaves",
+    "media_in",
+    "media_kind",
+    "most_that_fit",
     "name_of",
+    "outcome_of",
     "quote",
     "reply_limit",
     "reported_window",

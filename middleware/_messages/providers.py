@@ -11,13 +11,25 @@ from .entries import Entry
 
 # Only some clients raise ContextOverflowError; llama.cpp, vLLM, Bedrock and Gemini send a plain 400.
 _OVERFLOW = re.compile(
-    r"context[_ ]length[_ ]exceeded|maximum context length|(?:prompt|input) is too long"
+    r"context[_ ]length[_ ]exceeded|maximum (?:context|prompt) length|(?:prompt|input) is too long"
     r"|exceeds? (?:the )?(?:available |model's |maximum )*context (?:size|window|length|limit)"
     r"|exceeds the maximum number of tokens|too many input tokens",
     re.IGNORECASE,
 )
+_TOO_MANY_BYTES = re.compile(
+    r"request_too_large|(?:request entity|payload|request body) (?:is )?too large"
+    r"|request (?:payload size )?exceeds the (?:maximum (?:size|allowed number of bytes)|limit)",
+    re.IGNORECASE,
+)
+_TOO_MANY_MEDIA = re.compile(
+    r"too (?:many|much) (?:images|media|documents)|maximum (?:number )?of (?:\d+ )?(?:images|pdf pages)"
+    r"|at most \d+ image|number of images (?:per request )?(?:exceeds|is limited)|many-image requests"
+    r"|total image size",
+    re.IGNORECASE,
+)
+_PAYLOAD_TOO_LARGE = 413
 _WINDOW = re.compile(
-    r"(?:context length is|context size \(|tokens >|tokens allowed \(|configured limit of) ?(\d+)",
+    r"(?:(?:context|prompt) length is|context size \(|tokens >|tokens allowed \(|configured limit of) ?(\d+)",
     re.IGNORECASE,
 )
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
@@ -27,7 +39,20 @@ _SERVER_CALLS = ("server_tool_use", "server_tool_call", "mcp_tool_use")
 
 
 def is_overflow(error: BaseException) -> bool:
-    return isinstance(error, ContextOverflowError) or bool(_OVERFLOW.search(str(error)))
+    """Whether the provider refused a request as too large: in tokens, bytes or images."""
+    if isinstance(error, ContextOverflowError) or _OVERFLOW.search(str(error)):
+        return True
+    return is_too_many_bytes(error) or is_too_many_media(error)
+
+
+def is_too_many_bytes(error: BaseException) -> bool:
+    # Groq gives this status to a request that is over its rate limit, which passes by itself.
+    has_status = getattr(error, "status_code", None) == _PAYLOAD_TOO_LARGE and "rate_limit" not in str(error)
+    return has_status or bool(_TOO_MANY_BYTES.search(str(error)))
+
+
+def is_too_many_media(error: BaseException) -> bool:
+    return bool(_TOO_MANY_MEDIA.search(str(error)))
 
 
 def reported_window(error: BaseException) -> int | None:

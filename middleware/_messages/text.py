@@ -7,8 +7,15 @@ from collections.abc import Callable
 BLOCK_TAG = "earlier_history"
 """This tag surrounds what a view shows in place of the folded turns."""
 
+MOST_CHARACTERS_PER_TOKEN = 8
+"""A search for the most text that fits need look no further than this."""
+
 _TAGS = (BLOCK_TAG, "previous_summary", "system_prompt", "task", "history", "turn", "data")
 _START_OF_OUR_TAG = re.compile(rf"<(?=\s*/?\s*(?:{'|'.join(_TAGS)})\b)", re.IGNORECASE)
+_NOTICE = "[... {} characters omitted to fit the context ...]"
+_SENTENCE_END = re.compile(r"[.!?]\s+(?=\S)|[\n\u3002\uff01\uff1f]")
+_FIRST_GUESS_OF_SIZE = 12
+_FULL_ENOUGH = 0.97
 
 
 def quote(tag: str, text: str, attributes: str = "") -> str:
@@ -23,8 +30,41 @@ def clip(text: str, keep: int) -> str:
     tail_length = keep // 3
     head = text[: keep - tail_length]
     tail = text[len(text) - tail_length :]
-    clipped = f"{head}\n[... {len(text) - keep} characters omitted to fit the context ...]\n{tail}"
+    clipped = f"{head}\n{_NOTICE.format(len(text) - keep)}\n{tail}"
     return clipped if len(clipped) < len(text) else text
+
+
+def clip_between_sentences(text: str, keep: int, notice: str = "") -> str:
+    """Like `clip`, but the cuts fall between sentences where they can, since half of one may say its opposite."""
+    if len(text) <= keep:
+        return text
+    tail_length = keep // 3
+    head = text[: keep - tail_length]
+    tail = text[len(text) - tail_length :]
+    ends = [match.end() for match in _SENTENCE_END.finditer(head)]
+    head = head[: ends[-1]] if ends else head.rpartition(" ")[0] or head
+    first_end = _SENTENCE_END.search(tail)
+    tail = tail[first_end.end() :] if first_end else f"…{tail.partition(' ')[2] or tail}"
+    notice = notice or _NOTICE.format(len(text) - len(head) - len(tail))
+    return "\n".join(piece for piece in (head.rstrip(), notice, tail) if piece.strip("…"))
+
+
+def most_that_fit(most: int, size: Callable[[int], int], room: int) -> int:
+    """How many of `most` items fit in the room, or very nearly. It measures less often than `largest` would."""
+    fitting = 0
+    too_many = most + 1
+    guess = min(most, room // _FIRST_GUESS_OF_SIZE)
+    while room > 0 and fitting + 1 < too_many:
+        guess = max(fitting + 1, min(guess, too_many - 1))
+        tokens = size(guess)
+        if tokens > room:
+            too_many = guess
+        elif tokens >= room * _FULL_ENOUGH:
+            return guess
+        else:
+            fitting = guess
+        guess = guess * room // max(tokens, 1)
+    return fitting
 
 
 def largest(most: int, fits: Callable[[int], bool]) -> int:

@@ -14,6 +14,7 @@ from .._io import detach
 _WAIT_SECONDS = 3
 _PATIENT_SECONDS = 30
 _WAITING = threading.Lock()
+_loaded: list[Callable[[str], int]] = []  # asking the future at every count would take its lock
 _CHUNK = 8_000  # tiktoken slows down sharply on one very long run of letters
 _ESTIMATED_TOKEN = re.compile(
     r" ?[B-DF-HJ-NP-TV-Zb-df-hj-np-tv-z]?[aeiou]{1,2}[b-df-hj-np-tv-z]{0,2}"
@@ -29,10 +30,12 @@ def estimate(text: str) -> int:
 
 def text_counter() -> Callable[[str], int]:
     """The best counter there is now. Only the first call in a process waits, and only briefly."""
-    loading = _loading()
-    if loading.done() and not loading.exception():
-        return loading.result()
-    return estimate
+    if not _loaded:
+        loading = _loading()
+        if not loading.done() or loading.exception():
+            return estimate
+        _loaded.append(loading.result())
+    return _loaded[0]
 
 
 def wait_for_vocabulary() -> bool:

@@ -14,11 +14,12 @@ from pairctx.triggers._rules import Combination
 
 from .._compressors import Chain, Compressor, Extract, Prompt, Summarize, as_prompt, last_link
 from .._errors import SettingsError
-from .kinds import COMPRESSORS, KINDS, TRIGGERS, settings_of, table_of
+from .._view import Shares
+from .kinds import COMPRESSORS, KINDS, TRIGGERS, changed_settings, settings_of, table_of
 from .policy import Canary, Policy
 
 _FORMAT = 1
-_KEYS = ("format", "name", "trigger", "compressor", "shadows", "canary", "tools")
+_KEYS = ("format", "name", "trigger", "compressor", "shadows", "canary", "tools", "shares")
 
 
 class PolicyReader:
@@ -98,6 +99,7 @@ class PolicyReader:
             shadows={name: self.trigger(table, f"[shadows.{name}]", path) for name, table in shadows.items()},
             canary=self._canary(data["canary"], path) if "canary" in data else None,
             tool_kinds={name: str(kind).lower() for name, kind in tools.items()},
+            shares=read_shares(data.get("shares", {})),
         )
 
     def _canary(self, table: Any, path: Path) -> Canary:
@@ -115,6 +117,10 @@ class PolicyReader:
         places = [policy.resolve().parent / name, policy.parent / name]
         self.sources |= {place: fingerprint(place) for place in places}
         return next(filter(Path.exists, places), places[-1])
+
+
+def read_shares(table: Any) -> Shares:
+    return Shares(**checked(table, "[shares]", settings_of(Shares)))
 
 
 def fingerprint(path: Path) -> object:
@@ -197,6 +203,8 @@ def save(policy: Policy, path: Path) -> None:
         data["shadows"] = {name: plain(trigger) for name, trigger in policy.shadows.items()}
     if policy.tool_kinds:
         data["tools"] = dict(policy.tool_kinds)
+    if shares := changed_settings(policy.shares):
+        data["shares"] = shares
     if policy.canary:
         save(policy.canary.policy, path.with_name(f"{prefix}canary.toml"))
         data["canary"] = {"policy": f"{prefix}canary.toml", "share": policy.canary.share}

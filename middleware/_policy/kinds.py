@@ -34,14 +34,18 @@ def settings_of(made: Any) -> list[str]:
 
 
 def table_of(part: Any) -> dict[str, Any]:
-    """The part's kind, and each setting that differs from its default."""
+    return {"kind": KINDS[type(part)], **changed_settings(part)}
+
+
+def changed_settings(part: Any) -> dict[str, Any]:
+    """Each setting that differs from its default. A setting that is added later so leaves hashes as they were."""
     defaults = {field.name: field.default for field in fields(part)}
-    table: dict[str, Any] = {"kind": KINDS[type(part)]}
+    changed = {}
     for name in settings_of(type(part)):
         value = getattr(part, name)
         if value is not None and value != defaults[name]:
-            table[name] = value
-    return table
+            changed[name] = value
+    return changed
 
 
 def describe(part: Any) -> Any:

@@ -13,7 +13,8 @@ from pairctx.triggers._log import log
 
 from .._compressors import Compressor
 from .._io import Operation, Routine
-from .files import PolicyReader, checked, fingerprint
+from .._view import Shares
+from .files import PolicyReader, checked, fingerprint, read_shares
 from .policy import Policy
 
 Requirement = Callable[[Policy], None]
@@ -117,10 +118,12 @@ class LivePolicy:
 
     def _with_parts(self, policy: Policy, table: Any) -> Policy:
         """The table may come from an API's client, so it can name no file."""
-        parts = checked(table, "the config's 'pairctx_policy'", ("trigger", "compressor"))
+        parts = checked(table, "the config's 'pairctx_policy'", ("trigger", "compressor", "shares"))
         reader = PolicyReader(self._model)
         if "trigger" in parts and not callable(parts["trigger"]):
             parts["trigger"] = reader.trigger(parts["trigger"])
         if "compressor" in parts and not isinstance(parts["compressor"], Compressor):
             parts["compressor"] = reader.compressor(parts["compressor"])
+        if "shares" in parts and not isinstance(parts["shares"], Shares):
+            parts["shares"] = read_shares(parts["shares"])
         return replace(policy, name="override", **parts)

@@ -14,7 +14,8 @@ from pairctx.triggers._signals import needs_window, require_trigger
 from .._compressors import Compressor
 from .._errors import SettingsError
 from .._messages import digest
-from .kinds import describe
+from .._view import Shares
+from .kinds import changed_settings, describe
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Policy:
     canary: "Canary | None" = None
     tool_kinds: Mapping[str, str] = field(default_factory=dict)
     """It maps each tool whose name would mislead a risk model's features to "read", "write" or "session"."""
+    shares: Shares = field(default_factory=Shares)
 
     def __post_init__(self) -> None:
         if not isinstance(self.shadows, Mapping):
@@ -40,6 +42,8 @@ class Policy:
             raise SettingsError(f"a policy's name must be text, not {self.name!r}")
         if not isinstance(self.tool_kinds, Mapping) or any(kind not in TOOL_KINDS for kind in self.tool_kinds.values()):
             raise SettingsError(f"each tool's kind must be 'read', 'write' or 'session'; got {self.tool_kinds!r}")
+        if not isinstance(self.shares, Shares):
+            raise SettingsError(f"shares must be a Shares(...), not {self.shares!r}")
         if not isinstance(self.canary, Canary | None):
             raise SettingsError(f"canary must be a Canary(policy, share), not {self.canary!r}")
 
@@ -61,7 +65,10 @@ class Policy:
     @cached_property
     def hash(self) -> str:
         """It covers only what acts, so that adding a shadow or promoting a canary leaves it the same."""
-        return digest(describe(self.trigger), describe(self.compressor), *sorted(self.tool_kinds.items()))[:12]
+        parts = [describe(self.trigger), describe(self.compressor), *sorted(self.tool_kinds.items())]
+        if shares := changed_settings(self.shares):
+            parts.append(shares)
+        return digest(*parts)[:12]
 
     @property
     def _needs_window(self) -> bool:

@@ -1,36 +1,45 @@
 """The view, its saved state, what to fold, and the block that replaces it. Nothing here does I/O."""
 
 from . import shares
-from .block import carried_on, find_in_folded, write_block
+from .block import write_block
 from .frame import Frame
+from .notes import Notes, take_notes
 from .placement import block_in, holds_block, state_behind, with_other_block, without_block
-from .plan import Plan, clip_results, plan_folding
+from .plan import Plan, keeping_turns, plan_folding
 from .reader import Reader
 from .rewriting import is_bridge
-from .shares import part
+from .shares import Shares, part
+from .standing import open_requests
 from .state import STATE_KEY, State
-from .view import Layout, View, is_pinned
+from .view import PLAN_TOOLS, Layout, View, is_pinned
+from .window import fit_to_window, media_bytes, without_older_media
 
 __all__ = [
+    "PLAN_TOOLS",
     "STATE_KEY",
     "Frame",
     "Layout",
+    "Notes",
     "Plan",
     "Reader",
+    "Shares",
     "State",
     "View",
     "block_in",
-    "carried_on",
-    "clip_results",
-    "find_in_folded",
+    "fit_to_window",
     "holds_block",
     "is_bridge",
     "is_pinned",
+    "keeping_turns",
+    "media_bytes",
+    "open_requests",
     "part",
     "plan_folding",
     "shares",
     "state_behind",
+    "take_notes",
     "with_other_block",
     "without_block",
+    "without_older_media",
     "write_block",
 ]

@@ -1,103 +1,186 @@
-"""The block that stands for the folded turns: the summary and the literals it left out, fitted to the room."""
+"""Write the block that stands for the folded turns, with each of its parts fitted to its share."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
-from .._literals import Finder, LiteralValue, is_bare_figure, missing_from, rank, render
-from .._messages import calls_of, clip, entries_of, largest, leaves
-from . import shares
-from .frame import Frame
+from .._literals import QUOTATION, LiteralValue, is_bare_figure, is_in, render, was_asked_for
+from .._messages import actions_in, clip_between_sentences, largest, most_that_fit
+from . import shares as fixed
+from .call_lines import CHANGES, READS, CallLine, best_of, render_calls
+from .notes import Notes, latest_todo_list
 from .placement import frame_block
-from .plan import Plan
+from .plan import Plan, literal_tokens
 from .shares import part
-from .view import View, count_steps
 
-_LEAST_TOKENS_PER_LITERAL = 4
-
-
-def find_in_folded(plan: Plan, finder: Finder) -> list[LiteralValue]:
-    view = plan.view
-    steps_since = count_steps([*plan.folded, *entries_of(view.turns[view.cut :])])
-    return finder.find(plan.folded, step=view.steps - steps_since)
+_PLAN_HEADING = "The latest plan:"
+_QUOTATIONS_HEADING = "From older messages of the user, oldest first. Later ones may have replaced these:"
+_SECTION_START = re.compile(r"^(?=#{1,6} |\*\*[^\n]+\*\*:?$)", re.MULTILINE)
+_CHARACTERS_PER_TOKEN = 5
+_TOKENS_PER_LITERAL = 8
+_NO_NOTES = Notes((), "", ())
 
 
-def carried_on(plan: Plan, found: Sequence[LiteralValue], finder: Finder, frame: Frame) -> list[LiteralValue]:
-    """The best of the thread's literals, old and newly found."""
-    view = plan.view
-    ranked = rank([*view.state.literals, *found], view.steps, _parameters(view, frame))
-    most = plan.literal_tokens // _LEAST_TOKENS_PER_LITERAL
-    return finder.without_secrets(ranked[:most], plan.folded)
-
-
-def write_block(plan: Plan, summary: str, literals: Sequence[LiteralValue], note: str) -> str:
-    """The block, or "" where no turn was ever folded."""
+def write_block(plan: Plan, summary: str, notes: Notes | None, hint: str) -> str:
+    """The block, or "" where no turn was ever folded. `hint` is a line for the agent, ahead of the rest."""
     if not plan.view.state.block:
         return ""
-    return _BlockWriter(plan, literals, note).write(summary)
+    return _BlockWriter(plan, notes or _NO_NOTES).write(summary, hint)
 
 
 class _BlockWriter:
-    def __init__(self, plan: Plan, literals: Sequence[LiteralValue], note: str) -> None:
+    """It adds the parts in their order of claim, and keeps count of the tokens used."""
+
+    def __init__(self, plan: Plan, notes: Notes) -> None:
         self._plan = plan
-        self._literals = literals
+        self._notes = notes
         self._count = plan.view.layout.counter.text
         self._empty_size = self._count(frame_block(""))
-        self._note = note if 2 * self._count(note) < plan.block_limit else ""
+        self._parts: list[str] = []
+        self._used = 0
 
-    def write(self, summary: str) -> str:
-        plan = self._plan
-        summary = self._fitted(summary)
-        summary_size = self._size(summary)
-        wanted = self._missing_from(summary)
-        values = [literal for literal in wanted if not is_bare_figure(literal)]
-        figures = [literal for literal in wanted if is_bare_figure(literal)]
+    def write(self, summary: str, hint: str) -> str:
+        if 2 * self._size(hint) < self._plan.block_limit:
+            self._add(hint)
+        self._add(self._fitted_summary(summary))
+        todo_list = self._todo_list()
+        self._used += self._size(todo_list)
+        self._add(self._calls())
+        self._parts.append(todo_list)
+        self._add_literals()
+        return frame_block("\n\n".join(filter(None, self._parts)))
 
-        room = max(plan.block_target - summary_size, part(plan.block_target, shares.LITERALS_IN_TARGET))
-        room = min(room, plan.literal_tokens)
-        chosen = self._add_while_fitting(summary, [], values, room)
-
-        # Bare figures are many and seldom needed, so they take no room that would bring the next boundary nearer.
-        spare = part(plan.budget, shares.BARE_FIGURES) - plan.view.tokens - summary_size
-        chosen = self._add_while_fitting(summary, chosen, figures, min(room // 2, spare))
-        return self._text(summary, render(chosen))
-
-    def _fitted(self, summary: str) -> str:
-        """The summary, clipped if it would shut out the literals."""
-        plan = self._plan
-        all_literals = self._size(render(self._missing_from(summary)))
-        reserved = min(all_literals, part(plan.block_limit, shares.LITERALS_IN_LIMIT), plan.literal_tokens)
-        room = plan.block_limit - reserved
+    def _fitted_summary(self, summary: str) -> str:
+        """It stays whole unless the window or a very small budget forbids that. Then every section gives way alike."""
+        room = self._plan.essentials_limit - self._used
         if self._size(summary) <= room:
             return summary
-        characters = largest(len(summary), lambda keep: self._size(clip(summary, keep)) <= room)
-        return clip(summary, characters) if characters else ""
+        if self._notes is not _NO_NOTES:
+            room = part(room, fixed.SUMMARY_IN_LIMIT)
+        characters = largest(len(summary), lambda keep: self._size(_with_sections_cut(summary, keep)) <= room)
+        shortened = _with_sections_cut(summary, characters)
+        return shortened if self._size(shortened) <= room else ""
 
-    def _missing_from(self, summary: str) -> list[LiteralValue]:
-        missing = missing_from(f"{summary}\n{self._plan.view.text}", self._literals)
+    def _todo_list(self) -> str:
+        view = self._plan.view
+        if not self._notes.todo_list or not self._plan.shares.calls:
+            return ""
+        if latest_todo_list(view, actions_in(entry.message for entry in view.entries)):
+            return ""  # the same list, or a newer one, is in view
+        text = f"{_PLAN_HEADING}\n{self._notes.todo_list}"
+        return text if self._used + self._size(text) <= self._plan.essentials_limit else ""
+
+    def _calls(self) -> str:
+        """Calls that changed things may take twice the share. Their results give way before any of them does."""
+        plan = self._plan
+        lines = self._notes.calls
+        share = part(plan.budget, plan.shares.calls)
+        changes = len([line for line in lines if line.weight == CHANGES and not line.is_tally])
+        # Mere reads are worth less than the values that they found, so they get only the room that those leave.
+        spare = min(plan.block_target, plan.block_limit) - self._used - self._expected_literals()
+        fitting = self._calls_that_fit(lines, min(share, spare))
+        if fitting is not None and fitting >= changes:
+            return render_calls(best_of(lines, fitting))
+
+        lines = tuple(line for line in lines if line.weight > READS)
+        room = min(2 * share, plan.essentials_limit - self._used)
+        if self._size(render_calls(best_of(lines, changes))) > room:
+            lines = tuple(line._replace(result="") if line.outcome == "returned" else line for line in lines)
+        fitting = self._calls_that_fit(lines, room)
+        return "" if fitting is None else render_calls(best_of(lines, min(fitting, changes)))
+
+    def _expected_literals(self) -> int:
+        literals = [literal for literal in self._notes.literals if not is_bare_figure(literal)]
+        return min(len(literals) * _TOKENS_PER_LITERAL, literal_tokens(self._plan.budget, self._plan.shares))
+
+    def _calls_that_fit(self, lines: Sequence[CallLine], room: int) -> int | None:
+        """How many lines fit beside the tallies of the rest, or None if the tallies alone do not."""
+
+        def size(count: int) -> int:
+            return self._size(render_calls(best_of(lines, count)))
+
+        count = most_that_fit(len(lines), size, room)
+        return count if count or size(0) <= room else None
+
+    def _add_literals(self) -> None:
+        plan = self._plan
+        if not plan.shares.literals:
+            return
+        free = max(plan.block_target - self._used, part(plan.block_target, fixed.LITERALS_IN_TARGET))
+        free = min(free, plan.block_limit - self._used)
+        share = min(free, literal_tokens(plan.budget, plan.shares))
         # One long value must not shut out all that rank below it.
-        return [literal for literal in missing if len(literal.value) < 2 * self._plan.block_limit]
+        literals = [literal for literal in self._notes.literals if len(literal.value) < 2 * free]
 
-    def _add_while_fitting(
-        self, summary: str, chosen: list[LiteralValue], candidates: list[LiteralValue], room: int
+        quotations = self._quotations(literals, part(share, fixed.QUOTATIONS_IN_LITERALS))
+        self._add(quotations)
+        free -= self._size(quotations)
+        share -= self._size(quotations)
+
+        missing = self._missing([literal for literal in literals if literal.kind != QUOTATION], share)
+        asked_for = [literal for literal in missing if was_asked_for(literal)]
+        figures = [literal for literal in missing if is_bare_figure(literal)]
+        others = [literal for literal in missing if not was_asked_for(literal) and not is_bare_figure(literal)]
+
+        most_asked_for = max(part(plan.budget, fixed.ASKED_FOR_LITERALS), fixed.LEAST_ASKED_FOR_TOKENS)
+        chosen = self._while_fitting(render, [], asked_for, min(free, most_asked_for))
+        chosen = self._while_fitting(render, chosen, others, min(free, share + self._size(render(chosen))))
+        # Bare figures are many and seldom needed, so they take no room that would bring the next boundary nearer.
+        spare = part(plan.budget, fixed.BARE_FIGURES) - plan.view.tokens - self._used
+        self._add(render(self._while_fitting(render, chosen, figures, min(share // 2, spare))))
+
+    def _quotations(self, literals: list[LiteralValue], room: int) -> str:
+        """They are taken newest first, so that none is shown without a later one that corrects it."""
+        quotations = [literal for literal in literals if literal.kind == QUOTATION]
+        missing = [literal for literal in quotations if literal.value not in self._plan.view.text]
+        newest_first = sorted(missing, key=lambda literal: literal.step)[::-1]
+        return _render_quotations(self._while_fitting(_render_quotations, [], newest_first, room))
+
+    def _missing(self, literals: list[LiteralValue], share: int) -> list[LiteralValue]:
+        """The literals that nothing else in the view holds, better literals included, until no more could fit."""
+        in_view = "\n".join([*self._parts, self._plan.view.text])
+        # Where an earlier value of a key is listed, the present one stands beside it.
+        changed_keys = {(literal.owner, literal.label) for literal in literals if literal.superseded}
+        in_better = ""
+        characters = 0
+        missing = []
+        for literal in literals:
+            has_changed = literal.owner and (literal.owner, literal.label) in changed_keys
+            if has_changed or not (is_in(in_better, literal) or is_in(in_view, literal)):
+                missing.append(literal)
+                in_better += f"{literal.value}\n"
+                characters += 0 if was_asked_for(literal) else len(literal.value)
+            if characters > _CHARACTERS_PER_TOKEN * share:
+                break
+        return missing
+
+    def _while_fitting(
+        self,
+        write: Callable[[list[LiteralValue]], str],
+        chosen: list[LiteralValue],
+        candidates: list[LiteralValue],
+        room: int,
     ) -> list[LiteralValue]:
-        limit = min(self._plan.block_limit, self._size(summary) + room)
+        count = most_that_fit(len(candidates), lambda count: self._size(write(chosen + candidates[:count])), room)
+        return chosen + candidates[:count]
 
-        def fits(count: int) -> bool:
-            return self._size(summary, render(chosen + candidates[:count])) <= limit
+    def _add(self, text: str) -> None:
+        self._parts.append(text)
+        self._used += self._size(text)
 
-        return chosen + candidates[: largest(len(candidates), fits)]
-
-    def _text(self, *parts: str) -> str:
-        return frame_block("\n\n".join(filter(None, [self._note, *parts])))
-
-    def _size(self, *parts: str) -> int:
-        """What these parts add to an empty block."""
-        return self._count(self._text(*parts)) - self._empty_size
+    def _size(self, text: str) -> int:
+        """What the text adds to a block, with the gap before it and a token for the rounding of any counter."""
+        return self._count(frame_block(f"\n\n{text}")) - self._empty_size + 1 if text else 0
 
 
-def _parameters(view: View, frame: Frame) -> set[str]:
-    """The names of the tools' arguments, from their schemas and from the calls so far."""
-    names = {str(name) for key, name in leaves(frame.tools) if key == "required"}
-    for entry in entries_of(view.turns):
-        for call in calls_of(entry.message):
-            names.update(name for name, _ in leaves(call["args"]))
-    return names
+def _render_quotations(newest_first: list[LiteralValue]) -> str:
+    lines = [f'"{literal.value}"' for literal in reversed(newest_first)]
+    return "\n".join([_QUOTATIONS_HEADING, *lines]) if lines else ""
+
+
+def _with_sections_cut(summary: str, characters: int) -> str:
+    """Each section keeps its heading, and at most this much of its text."""
+    sections = []
+    for section in _SECTION_START.split(summary):
+        heading, _, text = section.partition("\n") if _SECTION_START.match(section) else ("", "", section)
+        sections += [heading, clip_between_sentences(text.strip(), characters, notice="[…]")]
+    return "\n".join(filter(None, sections))

@@ -23,7 +23,7 @@ def extended(view: View, new_turns: list[Turn]) -> View | None:
     _preset(
         longer,
         cut=view.cut,
-        task=view.task,
+        first_request=view.first_request,
         detached_replies=view.detached_replies,
         newest=newest,
         entries=view.entries + shown,
@@ -51,14 +51,21 @@ def moved_to(view: View, transcript: Sequence[Any], old_transcript: Sequence[Any
     turns = [Turn(turn.role, list(map(moved, turn.entries)), turn.unanswered, turn.anchor) for turn in view.turns]
     same = replace(view, turns=turns)
     known = vars(view)
-    _preset(same, **{name: known[name] for name in ("cut", "newest", "digests", "tokens", "steps") if name in known})
-    _preset(same, entries=list(map(moved, view.entries)), task=view.task and moved(view.task))
+    _preset(
+        same,
+        **{
+            name: known[name]
+            for name in ("cut", "newest", "first_request", "digests", "tokens", "steps")
+            if name in known
+        },
+    )
+    _preset(same, entries=list(map(moved, view.entries)))
     return same
 
 
 def _can_append(view: View, new_turns: list[Turn], added: list[Entry]) -> bool:
     ends_in_a_message_of_ours = view.entries[-1].position is None
-    if ends_in_a_message_of_ours or not view.task:
+    if ends_in_a_message_of_ours or view.first_request is None:
         return False
     if any(server_results(entry) for entry in added):  # it joins an earlier turn
         return False

@@ -5,23 +5,30 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from .._messages import Entry, Turn, as_message, blocks, clip, text_of
+from .._messages import Entry, Turn, as_message, blocks, clip, media_in, media_kind, text_of
 
 BRIDGES = {"assistant": "(Some turns are omitted here.)", "user": "(Some turns are omitted here. Continue.)"}
+ANSWERED = "(I replied to this earlier. Those turns are omitted.)"
 _BLANK = "[old result removed]"
 _NO_RESULT = "No result was recorded for this call. It may not have run."
 
 
 def is_bridge(entry: Entry) -> bool:
-    return entry.message.content == BRIDGES.get(entry.role)
+    content = entry.message.content
+    return content == BRIDGES.get(entry.role) or (content == ANSWERED and entry.role == "assistant")
 
 
-def bridge(last_role: str, next_role: str, transcript: Sequence[Turn]) -> list[Entry]:
+def is_ours(entry: Entry) -> bool:
+    """Whether it is a bridge, or all that is left of a user message once its block is taken out."""
+    return is_bridge(entry) or (entry.role == "user" and not entry.message.content)
+
+
+def bridge(last_role: str, next_role: str, transcript: Sequence[Turn], *, answered: bool = False) -> list[Entry]:
     """What must go between two messages, since some providers demand that the assistant and all others take turns."""
     if last_role == "assistant" and next_role == "assistant":
         return [written(transcript, role="user", content=BRIDGES["user"])]
     if last_role != "assistant" and next_role != "assistant":
-        return [written(transcript, role="assistant", content=BRIDGES["assistant"])]
+        return [written(transcript, role="assistant", content=ANSWERED if answered else BRIDGES["assistant"])]
     return []
 
 
@@ -57,6 +64,24 @@ def blanked(entry: Entry) -> Entry:
 
 def clipped(result: Entry, keep: int) -> Entry:
     return _with_result(result, lambda text: clip(text, keep))
+
+
+def without_media(entry: Entry) -> Entry:
+    if not any(media_in(entry.message.content)):
+        return entry
+    return entry.rewritten(content=_media_replaced(entry.message.content))
+
+
+def _media_replaced(content: Any) -> list[Any]:
+    parts: list[Any] = []
+    for part in blocks(content):
+        if media_kind(part):
+            parts.append({"type": "text", "text": f"{text_of([part])} was removed here, to fit the request."})
+        elif isinstance(part.get("content"), list):
+            parts.append({**part, "content": _media_replaced(part["content"])})
+        else:
+            parts.append(part)
+    return parts
 
 
 def _with_result(result: Entry, change: Callable[[str], str]) -> Entry:

@@ -1,14 +1,15 @@
 """What a thread remembers of its compactions. It is kept in the graph's checkpoint as plain data."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._errors import CompactionError
 from .._literals import LiteralValue
+from .call_lines import CallLine
 
 STATE_KEY = "pairctx"
-_FORMAT = 1
+_FORMAT = 2
 # Checkpoints and logs hold these fields under other keys, which cannot change.
 _STORED_KEYS = {
     "boundary_id": "boundary",
@@ -32,18 +33,36 @@ class State:
     """The compressor's text, whole, even where the view had room for less."""
     literals: tuple[LiteralValue, ...] = ()
     """They are ranked best first, and there are more than the view had room for."""
+    calls: tuple[CallLine, ...] = ()
+    """The folded calls, oldest first."""
+    todo_list: str = ""
+    """The latest folded call that set the agent's plan."""
     block: str = ""
     """What the view shows in place of the folded turns."""
     last_folded: str = ""
     """The anchor of the last turn before the cut."""
     kept: tuple[str, ...] = ()
     """The anchors of the turns before the cut that stay verbatim."""
+    carrier: str = ""
+    """The anchor of the user message that the block follows. With none, it follows the first."""
+    block_stands_apart: bool = False
+    """Whether the block is a message of its own, and not the end of that one."""
+    last_answered: str = ""
+    """The anchor of the last final reply before the cut."""
+    shortened: Mapping[str, int] = field(default_factory=dict)
+    """How many characters are shown of each shortened message, by its turn's anchor."""
+    first_unsummarised: str = ""
+    """The anchor of the first folded turn that no summary covers yet."""
+    failed_catch_ups: int = 0
+    """How often the summariser has answered badly when it was also given such turns."""
     detached_replies: tuple[str, ...] = ()
     """The digests of the replies that were written for an earlier view."""
     clips: Mapping[str, int] = field(default_factory=dict)
     """How many characters are shown of each clipped result, by its digest."""
     last_masked: str = ""
     """The anchor of the last turn whose results are blanked."""
+    last_without_media: str = ""
+    """The anchor of the last turn whose images and files are left out."""
     embedded_block: str = ""
     """The block that was written into the transcript, if that was ever replaced."""
     removed_steps: int = 0
@@ -53,17 +72,17 @@ class State:
 
     @property
     def hides_anything(self) -> bool:
-        return bool(self.last_folded or self.clips or self.last_masked)
+        return bool(self.last_folded or self.clips or self.shortened or self.last_masked or self.last_without_media)
 
     def dump(self) -> dict[str, Any]:
         data: dict[str, Any] = {"format": _FORMAT}
-        for name, value in asdict(self).items():
-            data[_STORED_KEYS.get(name, name)] = list(value) if isinstance(value, tuple) else value
+        for name, value in vars(self).items():
+            data[_STORED_KEYS.get(name, name)] = _as_data(value)
         return data
 
     def outline(self) -> dict[str, Any]:
         """Enough to rebuild the view, given the block, and with none of the thread's text."""
-        data = replace(self, summary="", literals=(), boundary_id="", removed_calls={}).dump()
+        data = replace(self, summary="", literals=(), calls=(), todo_list="", boundary_id="", removed_calls={}).dump()
         data["block"] = bool(self.block)
         data["embedded"] = bool(self.embedded_block)
         return {key: value for key, value in data.items() if value}
@@ -72,10 +91,26 @@ class State:
     def load(cls, data: Mapping[str, Any]) -> "State":
         stored = dict(data)
         found = stored.pop("format", None)
-        if found != _FORMAT:
-            raise CompactionError(f"the checkpoint has compaction state format {found}; this release reads {_FORMAT}")
+        if found not in (1, _FORMAT):
+            raise CompactionError(f"the checkpoint has compaction state format {found}; this release reads 1 and 2")
         stored["literals"] = [LiteralValue(**literal) for literal in stored.get("literals", [])]
+        stored["calls"] = [CallLine(**line) for line in stored.get("calls", [])]
+        if found == 1:
+            stored["literals"] = list(map(_with_neutral_label, stored["literals"]))
         fields: dict[str, Any] = {}
         for key, value in stored.items():
             fields[_FIELD_NAMES.get(key, key)] = tuple(value) if isinstance(value, list) else value
         return cls(**fields)
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, LiteralValue | CallLine):
+        return value._asdict()
+    if isinstance(value, tuple):
+        return list(map(_as_data, value))
+    return dict(value) if isinstance(value, Mapping) else value
+
+
+def _with_neutral_label(literal: LiteralValue) -> LiteralValue:
+    """Format 1 labelled a value in prose with the words before it, which may have lost a "not"."""
+    return literal if literal.structured else literal._replace(label=literal.kind)

@@ -1,7 +1,7 @@
 """The view: a pure function of the transcript and the saved state, and always a valid request."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,15 +13,20 @@ from .._messages import (
     TokenCounter,
     Turn,
     calls_of,
+    clip_between_sentences,
     detached_reply,
     entries_of,
     full_text,
     text_of,
-    words_beside_results,
 )
 from .placement import with_block, without_block
-from .rewriting import BRIDGES, blanked, bridge, clipped, is_bridge, missing_results, written
+from .rewriting import BRIDGES, blanked, bridge, clipped, is_bridge, missing_results, without_media, written
+from .shares import WORTH_CACHING
+from .standing import is_from_user, last_final_reply, latest_with_words, open_requests, start_of_tail, without_copies
 from .state import State
+
+PLAN_TOOLS = ("write_todos",)
+"""LangChain's and deepagents' todo lists both go by this name."""
 
 
 def is_pinned(message: BaseMessage) -> bool:
@@ -36,6 +41,9 @@ class Layout:
     pin: Callable[[BaseMessage], bool] = is_pinned
     keep_turns: int = 1
     keep_thinking: bool = False
+    plan_tools: Collection[str] = PLAN_TOOLS
+    conceal: Callable[[str], str] = str
+    """It hides secrets in a message that stays although it need not."""
 
     def pins(self, turn: Turn) -> bool:
         return any(self.pin(entry.message) for entry in turn.entries)
@@ -77,37 +85,46 @@ class View:
     def entries_before(self, end: int, next_role: str) -> list[Entry]:
         """The view of the first `end` turns, ready for a message from `next_role` to follow."""
         entries: list[Entry] = []
-        block_is_due = bool(self.state.block)
+        block = self.state.block
+        needs_own_message = bool(block) and self.carrier is None
         last_role = "assistant"
-        after_gap = False
+        was_answered = False
+        after_gap = bool(block)
         for at, turn in enumerate(self.turns[:end]):
             if not self.shows(at):
                 after_gap = True
                 continue
-            shown = self._shown_turn(at)
+            shown = self.shown_turn(at)
             if turn.role == "system":
                 entries += shown
                 continue
 
-            if block_is_due and self.task and self._carries_block(at):
-                shown = [self.task.rewritten(content=with_block(self.task.message.content, self.state.block))]
-            elif block_is_due:  # no user message comes first, so the block needs one of its own
-                entries.append(written(self.turns, role="user", content=self.state.block))
+            if needs_own_message:  # no user message comes before the cut
+                entries.append(written(self.turns, role="user", content=block))
                 last_role = "user"
-                after_gap = True
-            block_is_due = False
+                needs_own_message = False
+            elif block and at == self.carrier:
+                shown = self._with_block(shown[0], answered=at < self.answered_until)
 
             if after_gap:
-                entries += bridge(last_role, turn.role, self.turns)
+                entries += bridge(last_role, turn.role, self.turns, answered=was_answered)
             entries += shown
             if turn.unanswered:
                 entries += missing_results(turn, self.turns)
             last_role = entries[-1].role
+            was_answered = turn.role == "user" and len(shown) == 1 and at < self.answered_until
             after_gap = turn.is_mended
 
         if after_gap or next_role == "user":
-            entries += bridge(last_role, next_role, self.turns)
+            entries += bridge(last_role, next_role, self.turns, answered=was_answered)
         return entries
+
+    def _with_block(self, carrier: Entry, *, answered: bool) -> list[Entry]:
+        block = self.state.block
+        if not self.state.block_stands_apart:
+            return [carrier.rewritten(content=with_block(carrier.message.content, block))]
+        between = bridge("user", "user", self.turns, answered=answered)
+        return [carrier, *between, written(self.turns, role="user", content=block)]
 
     def shows(self, at: int) -> bool:
         turn = self.turns[at]
@@ -123,16 +140,35 @@ class View:
             return detached_reply(entry, keep_thinking=self.layout.keep_thinking, filler=BRIDGES["assistant"])
         return entry
 
-    def _shown_turn(self, at: int) -> list[Entry]:
+    def shown_turn(self, at: int) -> list[Entry]:
+        """The turn as this view has it, but for the block."""
         turn = self.turns[at]
-        shown = [self.shown(entry) for entry in turn.entries]
+        shown = [self.shown(entry) for entry in self.own_turns[at].entries]
+        if turn.is_spoken and turn.anchor in self.state.shortened:
+            return [self.shortened(shown[0], self.state.shortened[turn.anchor])]
+        if turn.is_spoken and at < self.media_removed_until:
+            shown = [without_media(entry) for entry in shown]
         if at < self.masked_until and not self.layout.pins(turn):
-            return [blanked(entry) for entry in shown]
+            shown = [blanked(entry) for entry in shown]
         return shown
 
-    def _carries_block(self, at: int) -> bool:
-        is_before_cut = at < self.cut or not self.cut
-        return is_before_cut and self.turns[at] is self._user_turns[0]
+    def shortened(self, entry: Entry, characters: int) -> Entry:
+        text = self.layout.conceal(text_of(entry.message.content))
+        return entry.rewritten(content=clip_between_sentences(text, characters))
+
+    @cached_property
+    def own_turns(self) -> Sequence[Turn]:
+        """The turns as their authors wrote them, which is without a block that was written into the transcript."""
+        at = self._embedded_at
+        if at is None:
+            return self.turns
+        carrier = self.turns[at].entries[0]
+        original = carrier.rewritten(content=without_block(carrier.message.content, self.state.embedded_block))
+        return [*self.turns[:at], replace(self.turns[at], entries=[original]), *self.turns[at + 1 :]]
+
+    @cached_property
+    def shown_positions(self) -> list[int]:
+        return [at for at in range(len(self.turns)) if self.shows(at)]
 
     # Places in the transcript
 
@@ -151,32 +187,80 @@ class View:
         return max((at for at, turn in enumerate(self.turns) if turn.is_spoken), default=0)
 
     @cached_property
-    def possible_cuts(self) -> list[int]:
-        """A cut may be made before each turn since the last cut."""
-        return [at for at in range(self.cut, self.newest + 1) if self.turns[at].is_spoken]
+    def media_removed_until(self) -> int:
+        return self._end_of(self.state.last_without_media)
 
     @cached_property
-    def task(self) -> Entry | None:
-        """The first user message, as the user wrote it."""
-        if not self._user_turns:
+    def answered_until(self) -> int:
+        return self._end_of(self.state.last_answered)
+
+    @cached_property
+    def first_unsummarised(self) -> int:
+        """Where the turns start that no summary covers."""
+        end = self._end_of(self.state.first_unsummarised)
+        return end - 1 if end else self.cut
+
+    @cached_property
+    def tail(self) -> int:
+        """Where the turns start that no cut may pass."""
+        return max(start_of_tail(self.turns), self.cut)
+
+    @cached_property
+    def possible_cuts(self) -> list[int]:
+        """A cut may be made before each turn from the last cut to the tail."""
+        cuts = [at for at in range(self.cut, self.tail) if self.turns[at].is_spoken]
+        return [*cuts, self.tail]
+
+    def cuts_keeping(self, turns: int) -> list[int]:
+        """The possible cuts, latest first, back to the one that keeps this many of the newest turns."""
+        in_tail = len([turn for turn in self.turns[self.tail :] if turn.is_spoken])
+        return self.possible_cuts[::-1][: max(turns - in_tail, 0) + 1]
+
+    @cached_property
+    def first_request(self) -> int | None:
+        for at, turn in enumerate(self.own_turns):
+            if is_from_user(turn):
+                return at
+        return None
+
+    @cached_property
+    def carrier(self) -> int | None:
+        """The user message that the block follows, or None if the block needs a message of its own."""
+        if self.state.carrier:
+            return self._end_of(self.state.carrier) - 1
+        if not self.cut and self._embedded_at is not None:
+            return self._embedded_at
+        first_spoken = next((at for at in self.shown_positions if self.turns[at].is_spoken), None)
+        if first_spoken is None or first_spoken != self.first_request:
             return None
-        first = self._user_turns[0].entries[0]
+        return first_spoken if first_spoken < self.cut or not self.cut else None
+
+    def standing(self, cut: int) -> set[int]:
+        """The turns before the cut that must stay."""
+        return {at for at in self._standing if at < cut}
+
+    @cached_property
+    def _standing(self) -> set[int]:
+        positions = {
+            self.first_request,
+            latest_with_words(self.own_turns),
+            *open_requests(self.own_turns),
+            *self._pinned,
+        }
+        return {at for at in positions if at is not None}
+
+    @cached_property
+    def _pinned(self) -> list[int]:
+        pinned = [at for at, turn in enumerate(self.turns) if turn.is_spoken and self.layout.pins(turn)]
+        return without_copies(self.turns, pinned, self.layout.plan_tools)
+
+    @cached_property
+    def _embedded_at(self) -> int | None:
         if self.state.embedded_block:
-            return first.rewritten(content=without_block(first.message.content, self.state.embedded_block))
-        return first
-
-    def task_is_before(self, cut: int) -> bool:
-        return any(turn is self._user_turns[0] for turn in self.turns[:cut])
-
-    def standing(self, cut: int) -> tuple[str, ...]:
-        """The anchors of the turns before the cut that are never summarised."""
-        first_and_latest = {turn.anchor for turn in self._user_turns[:1]}
-        for turn in reversed(self.turns):
-            if any(map(_has_users_words, turn.entries)):
-                first_and_latest.add(turn.anchor)
-                break
-        spoken = [turn for turn in self.turns[:cut] if turn.is_spoken]
-        return tuple(turn.anchor for turn in spoken if turn.anchor in first_and_latest or self.layout.pins(turn))
+            for at, turn in enumerate(self.turns):
+                if turn.role == "user" and self.state.embedded_block in text_of(turn.entries[0].message.content):
+                    return at
+        return None
 
     @property
     def has_turns(self) -> bool:
@@ -196,10 +280,6 @@ class View:
     def detached_replies(self) -> frozenset[str]:
         return frozenset(self.state.detached_replies)
 
-    @cached_property
-    def _user_turns(self) -> list[Turn]:
-        return [turn for turn in self.turns if turn.role == "user" and not is_bridge(turn.entries[0])]
-
     def _end_of(self, anchor: str) -> int:
         if anchor:
             for at, turn in enumerate(self.turns):
@@ -212,17 +292,29 @@ class View:
     def is_current(self) -> bool:
         """Whether the state still describes this transcript, which may have been edited, cleared or forked."""
         state = self.state
-        first = self._user_turns[0].entries[0].message.content if self._user_turns else ""
-        if state.embedded_block not in text_of(first):
+        if state.embedded_block and self._embedded_at is None:
             return False
         if state.last_masked and not 0 < self.masked_until <= self.newest:
             return False
+        if state.last_without_media and not self.media_removed_until:
+            return False
         if state.last_folded:
-            return 0 < self.cut <= self.newest and set(self.standing(self.cut)) <= set(state.kept)
+            return 0 < self.cut <= self.newest and self._keeps_what_must_stay()
         if state.embedded_block:
             return True
         digests = {entry.digest for entry in entries_of(self.turns)}
-        return self.steps >= state.boundary_step and state.clips.keys() <= digests
+        anchors = {turn.anchor for turn in self.turns}
+        return self.steps >= state.boundary_step and state.clips.keys() <= digests and state.shortened.keys() <= anchors
+
+    def _keeps_what_must_stay(self) -> bool:
+        """Only a thread that was wound back is held to the whole rule. Earlier releases and a last resort keep less."""
+        required = {self.first_request, *self._pinned}
+        latest = latest_with_words(self.own_turns)
+        if latest is not None and not any(is_from_user(turn) for turn in self.own_turns[latest + 1 :]):
+            required.add(latest)
+        if self.steps < self.state.boundary_step:
+            required |= {*self._standing, start_of_tail(self.turns)}
+        return all(self.shows(at) for at in required if at is not None)
 
     def with_state(self, **fields: Any) -> "View":
         return replace(self, state=replace(self.state, **fields))
@@ -237,12 +329,36 @@ class View:
             boundary_step=self.steps,
         )
 
-    def cut_at(self, cut: int) -> "View":
-        """This view without the turns before `cut` that need not stay."""
-        kept = self.standing(cut)
-        if all(turn.role == "system" or turn.anchor in kept for turn in self.turns[:cut]):
-            return self.detached()
-        return self.with_state(last_folded=self.turns[cut - 1].anchor, kept=kept).detached()
+    def cut_at(
+        self,
+        cut: int,
+        *,
+        also: Collection[int] = (),
+        shortened: Mapping[str, int] | None = None,
+        last_resort: bool = False,
+    ) -> "View":
+        """This view without the turns before `cut`, but for those that must stay and those in `also`."""
+        standing = self.standing(cut)
+        if last_resort:
+            standing &= {self.first_request, latest_with_words(self.own_turns), *self._pinned}
+        kept = sorted({*standing, *also})
+        # What was too large for the window stays short. What only overran a share is measured afresh.
+        staying = {self.turns[at].anchor for at in (*standing, *range(cut, len(self.turns)))}
+        still_short = {anchor: length for anchor, length in self.state.shortened.items() if anchor in staying}
+        view = self.with_state(shortened=still_short | dict(shortened or {}))
+        if not self.cut and all(turn.role == "system" or at in kept for at, turn in enumerate(self.turns[:cut])):
+            return view.detached()
+
+        from_user = [at for at in kept if self.turns[at].role == "user"]
+        carrier = view.shown_turn(from_user[-1]) if from_user else []
+        reply = last_final_reply(self.turns, cut)
+        return view.with_state(
+            last_folded=self.turns[cut - 1].anchor,
+            kept=tuple(self.turns[at].anchor for at in kept),
+            carrier=self.turns[from_user[-1]].anchor if from_user else "",
+            block_stands_apart=self.layout.size(carrier) >= WORTH_CACHING,
+            last_answered="" if reply is None else self.turns[reply].anchor,
+        ).detached()
 
     def state_once_replaced(self) -> State:
         """The state for a transcript that has been replaced by this view."""
@@ -251,8 +367,15 @@ class View:
             self.state,
             last_folded="",
             kept=(),
+            carrier="",
+            block_stands_apart=False,
+            last_answered="",
+            shortened={},
+            first_unsummarised="",
+            failed_catch_ups=0,
             clips={},
             last_masked="",
+            last_without_media="",
             embedded_block=self.state.block,
             removed_steps=self.steps - count_steps(self.entries),
             removed_calls=dict(all_calls - _calls_by_tool(self.entries)),
@@ -261,12 +384,6 @@ class View:
 
 def count_steps(entries: Sequence[Entry]) -> int:
     return sum(1 for entry in entries if entry.role == "assistant" and not is_bridge(entry))
-
-
-def _has_users_words(entry: Entry) -> bool:
-    if entry.role == "tool":
-        return bool(words_beside_results(entry))
-    return entry.role == "user" and not is_bridge(entry)
 
 
 def _calls_by_tool(entries: Sequence[Entry]) -> Counter[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from pairctx.middleware._literals import USER_MESSAGES, label_before, mentions, sentence_at
+from pairctx.middleware._literals import USER_MESSAGES, mentions, sentence_at, words_before
 from pairctx.middleware._messages import actions_in, as_message, calls_of, full_text, leaves, text_of, to_json
 
 from .._jobs import Work
@@ -163,7 +163,7 @@ def _in_prose(value: str, argument: str, history: Sequence[_Sourced]) -> list[Va
         if mentions(sentence_at(text, position).lower(), _as_words(argument)):
             field = argument
         else:
-            field = label_before(text, position) or argument
+            field = words_before(text, position) or argument
         return [Value(field=field, value=value, source=item.source)]
     return []
 

@@ -13,7 +13,7 @@ from langchain_core.messages import SystemMessage
 
 from pairctx.middleware import Compactor, Policy
 from pairctx.middleware._compactor import engine_of
-from pairctx.middleware._compressors import last_link, stages_of
+from pairctx.middleware._compressors import last_link
 from pairctx.middleware._engine import Request
 from pairctx.middleware._io import run
 from pairctx.middleware._view import Frame, with_other_block
@@ -67,7 +67,7 @@ class SuiteGround:
         cases = [case for case in cases_of(self.lab.log.boundaries(selection)) if case.task not in test_only]
         boundaries = Counter(case.task for case in cases)
         self.tasks = sorted(train, key=lambda task: -boundaries[task])[:SELECTION_TASKS]
-        return shaped_by_prompt(cases, start)
+        return shaped_by_prompt(cases)
 
     def try_out(self, policies: Sequence[Policy]) -> list[Trial]:
         """Run each policy once on the selection tasks. The best pass rate wins, then the fewest steps."""
@@ -107,7 +107,7 @@ class TapeGround:
 
     def collect(self, start: Policy) -> list[Case]:
         """Return the boundaries to learn from, and hold others out for selection."""
-        cases = shaped_by_prompt(cases_of(self.lab.log.boundaries()), start)
+        cases = shaped_by_prompt(cases_of(self.lab.log.boundaries()))
         learning, self.held_out = split_cases(cases, self.seed)
         return learning
 
@@ -199,7 +199,7 @@ def _recompress(
             saved=_latest_state(case, states),
             frame=Frame([SystemMessage(text) for text in boundary.system], boundary.tools),
             cache_key=boundary.id,
-            override=Policy(budget, last_link(policy.compressor)),  # a summary was written here, so none is skipped
+            override=replace(policy, trigger=budget, compressor=last_link(policy.compressor), canary=None),
             focus="",
         )
         _, outcome = run(engine.step(request, hooks=patient_hooks(meter)))
@@ -226,8 +226,6 @@ def _with_summary(case: Case, summary: str) -> Case:
     return replace(case, boundary=case.boundary.model_copy(update={"post": post}))
 
 
-def shaped_by_prompt(cases: Iterable[Case], policy: Policy) -> list[Case]:
-    """Leave out the boundaries at which a chain only masked results, since no prompt can change those."""
-    if len(stages_of(policy.compressor)) == 1:
-        return list(cases)
+def shaped_by_prompt(cases: Iterable[Case]) -> list[Case]:
+    """Leave out the boundaries that only masked or shortened something, since no prompt can change those."""
     return [case for case in cases if not case.folded_nothing]

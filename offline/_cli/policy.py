@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnablePassthrough
 
 from pairctx.middleware import Policy, Summarize
 from pairctx.middleware._compressors import last_link
-from pairctx.middleware._policy import describe
+from pairctx.middleware._policy import changed_settings, describe
 
 from .options import AsJson, plain_errors
 from .terminal import print_json, say
@@ -42,6 +42,7 @@ def _report(policy: Policy) -> dict[str, Any]:
         "policy_hash": policy.hash,
         "trigger": describe(policy.trigger),
         "compressor": describe(policy.compressor),
+        "shares": changed_settings(policy.shares),
         "shadows": {name: describe(trigger) for name, trigger in policy.shadows.items()},
         "canary": canary,
         "needs_model": needs_model,

@@ -21,7 +21,16 @@ from .._jobs import remake_on_workers
 
 MENDING = "Runs are stored, so once the suite is mended, use a new folder."
 _DEFAULT_MAX_STEPS = 50
-_OPTIONS = ("keep_patterns", "never_keep", "pin", "keep_turns", "keep_thinking", "transcript", "token_counter")
+_OPTIONS = (
+    "keep_patterns",
+    "never_keep",
+    "pin",
+    "plan_tools",
+    "keep_turns",
+    "keep_thinking",
+    "transcript",
+    "token_counter",
+)
 
 
 class Episode(Protocol):

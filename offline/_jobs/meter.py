@@ -13,6 +13,7 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.outputs import LLMResult
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
+from pairctx.middleware._compressors import COMPRESSOR_MARK
 from pairctx.middleware._messages import Entry, is_overflow, reply_limit, to_json
 
 from .._errors import Stopped
@@ -126,7 +127,7 @@ class Meter(BaseCallbackHandler):
 
 
 def _role(metadata: dict[str, Any]) -> str:
-    if metadata.get("pairctx_compressor"):
+    if metadata.get(COMPRESSOR_MARK):
         return "compressor"
     if "langgraph_node" in metadata:
         return "agent"

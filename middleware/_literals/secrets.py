@@ -1,0 +1,44 @@
+"""Well-known kinds of long-lived secret, which code does not carry forward unless it is asked to.
+
+Session tokens are not among them: an agent that loses one cannot go on.
+"""
+
+import re
+
+_SHORTEST = 20
+_KINDS = {
+    "sk-": r"\bsk-(?=[\w-]*\d)[\w-]{20,}",  # OpenAI, Anthropic and others
+    "k_live_": r"\b[sr]k_live_\w{16,}",  # Stripe
+    "k_test_": r"\b[sr]k_test_\w{16,}",
+    "gsk_": r"\bgsk_\w{30,}",  # Groq
+    "AKIA": r"\bAKIA[A-Z0-9]{16}\b",
+    "AIza": r"\bAIza[\w-]{30,}",
+    "ghp_": r"\bghp_[A-Za-z0-9]{30,}",
+    "gho_": r"\bgho_[A-Za-z0-9]{30,}",
+    "github_pat_": r"\bgithub_pat_\w{30,}",
+    "glpat-": r"\bglpat-[\w-]{20,}",
+    "xox": r"\bxox[abpr]-[\w-]{20,}",
+    "xai-": r"\bxai-[A-Za-z0-9]{30,}",
+    "hf_": r"\bhf_[A-Za-z0-9]{30,}",
+    "lsv2_": r"\blsv2_\w{30,}",
+    "npm_": r"\bnpm_[A-Za-z0-9]{30,}",
+    "pypi-": r"\bpypi-[\w-]{50,}",
+    "SG.": r"\bSG\.[\w-]{16,}\.[\w-]{30,}",
+    "AccountKey=": r"AccountKey=[\w+/]{40,}=*",
+    "PRIVATE KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]*?(?:-----END [A-Z ]*-----|\Z)",
+}
+# Looking for the mark first is many times quicker than trying each pattern.
+_PATTERNS = {mark: re.compile(pattern) for mark, pattern in _KINDS.items()}
+_AWS_SECRET = re.compile(r"(?i:secret_?access_?key)\W{1,6}([A-Za-z0-9/+]{40})")
+
+
+def secrets_in(text: str) -> list[str]:
+    if len(text) < _SHORTEST:
+        return []
+    found = []
+    for mark, pattern in _PATTERNS.items():
+        if mark in text:
+            found += pattern.findall(text)
+    if "ccess_key" in text or "ccessKey" in text or "CCESS_KEY" in text:
+        found += _AWS_SECRET.findall(text)
+    return found

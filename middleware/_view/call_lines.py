@@ -1,0 +1,168 @@
+"""A short line for each folded call, with its outcome, so that nothing is sent or paid twice."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pairctx.triggers._features import kind_of_tool
+
+from .._messages import Action, outcome_of, text_of, to_json
+
+CHANGES = 2
+MAY_CHANGE = 1
+READS = 0
+
+_HEADING = "Calls already made, oldest first:"
+_MORE = "…"
+_LONGEST_ARGUMENTS = 160
+_LONGEST_SIDE_ARGUMENT = 60
+_LONGEST_RESULT = 100
+_LONGEST_SOURCE = 4_000
+_MOST_TALLIES = 8
+
+_READING_PROGRAM = re.compile(
+    r"(?:cd|ls|cat|head|tail|grep|rg|find|wc|pwd|tree|nl|sort|view|which|echo|sed -n)\b"
+    r"|git (?:diff|log|show|status|grep)\b"
+)
+_WRITING_COMMAND = re.compile(
+    r"(?<![\d&=-])>(?!\s*/dev/null)|\bsed -i|\b(?:rm|mv|cp|tee|git (?:commit|push|checkout))\b"
+)
+_LONG_PATH = re.compile(r"(?<![^\s=\"'])/[\w./@+-]{30,}(?=(?:/[\w.@+-]+){3})")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+_SIGN_OF_CAUSE = re.compile(r"(?:error|exception|fatal|failed)\b.*\w", re.IGNORECASE)
+_BARE_TAGS = re.compile(r"</?\w+>|<returncode>0</returncode>")
+
+
+class CallLine(NamedTuple):
+    """Checkpoints store these fields by name, so none can be renamed."""
+
+    tool: str
+    arguments: str
+    outcome: str
+    result: str
+    """The start of what a change returned, or of the line that names an error."""
+    weight: int
+    times: int = 1
+
+    @property
+    def is_tally(self) -> bool:
+        """Whether it only counts a tool's calls that have no line of their own."""
+        return self.arguments == _MORE
+
+    def __str__(self) -> str:
+        times = f" {self.times} times" if self.times > 1 else ""
+        last = "; last" if self.times > 1 else ""
+        result = f"{last}: {self.result}" if self.result else ""
+        return f"{self.tool}({self.arguments}) {self.outcome}{times}{result}"
+
+
+def line_for(action: Action, tool_kinds: Mapping[str, str], conceal: Callable[[str], str]) -> CallLine:
+    arguments = _arguments(action.args, conceal)
+    outcome = outcome_of(action)
+    weight = _weight(action, tool_kinds)
+    if "skill" in f"{action.name}({arguments})".lower():
+        weight = CHANGES  # the agent must know that it had loaded one, or it will not load it again
+
+    result = ""
+    if action.result and (outcome != "returned" or weight == CHANGES):
+        line = _telling_line(conceal(text_of(action.result.content)), outcome)
+        result = _start_of(_with_short_paths(line), _LONGEST_RESULT)
+    return CallLine(action.name, arguments, outcome, result, weight)
+
+
+def grouped(lines: Iterable[CallLine]) -> list[CallLine]:
+    """Join the repeats of a call that ended alike. Each stands where it was last made."""
+    groups: dict[tuple[str, str, str], CallLine] = {}
+    for line in lines:
+        key = (line.tool, line.arguments, line.outcome)
+        earlier = groups.pop(key, None)
+        groups[key] = line._replace(times=line.times + earlier.times) if earlier else line
+    return list(groups.values())
+
+
+def best_of(lines: Sequence[CallLine], count: int) -> list[CallLine]:
+    """The `count` lines that matter most, in order, after a tally for each tool of the calls that are left out."""
+    single = [at for at, line in enumerate(lines) if not line.is_tally]
+    chosen = set(sorted(single, key=lambda at: (lines[at].weight, at), reverse=True)[:count])
+    times: Counter[tuple[str, str]] = Counter()
+    weights: dict[str, int] = {}
+    for at, line in enumerate(lines):
+        if at not in chosen:
+            times[line.tool, line.outcome] += line.times
+            weights[line.tool] = max(line.weight, weights.get(line.tool, READS))
+    tallies = [CallLine(tool, _MORE, outcome, "", weights[tool], total) for (tool, outcome), total in times.items()]
+    return tallies + [lines[at] for at in sorted(chosen)]
+
+
+def render_calls(lines: Sequence[CallLine]) -> str:
+    tallies = sorted([line for line in lines if line.is_tally], key=lambda line: -line.weight)[:_MOST_TALLIES]
+    shown = [*tallies, *(line for line in lines if not line.is_tally)]
+    return "\n".join([_HEADING, *map(str, shown)]) if shown else ""
+
+
+def _weight(action: Action, tool_kinds: Mapping[str, str]) -> int:
+    command = action.args.get("command") if isinstance(action.args, dict) else None
+    if isinstance(command, str) and action.name not in tool_kinds:
+        return _weight_of_command(command)
+    kind = kind_of_tool(action.name, tool_kinds, default="unknown")
+    if kind == "unknown":
+        return MAY_CHANGE
+    return READS if kind == "read" else CHANGES
+
+
+def _weight_of_command(command: str) -> int:
+    """A shell's or an editor's name does not say what one call of it does."""
+    unquoted = _QUOTED.sub("", command.partition("\n")[0])
+    if _WRITING_COMMAND.search(unquoted):
+        return CHANGES
+    if all(_READING_PROGRAM.match(step.strip()) for step in re.split(r"&&|\|\|?|;", unquoted)):
+        return READS
+    is_editors_verb = command.isidentifier() and kind_of_tool(command, {}) == "write"
+    return CHANGES if is_editors_verb else MAY_CHANGE
+
+
+def _arguments(args: Any, conceal: Callable[[str], str]) -> str:
+    """The first long argument is cut short and later ones are left out, since short ones say more: to whom, where."""
+    if not isinstance(args, dict):
+        return _start_of(conceal(str(args)), _LONGEST_ARGUMENTS)
+    parts = []
+    room = _LONGEST_ARGUMENTS
+    for name, value in args.items():
+        text = conceal(value if isinstance(value, str) else to_json(value))
+        text = _with_short_paths(text[:_LONGEST_SOURCE])
+        with_key = f"{name}: {text[:_LONGEST_ARGUMENTS]}\n{to_json({name: text[:_LONGEST_ARGUMENTS]})}"
+        if conceal(with_key) != with_key:
+            text = _MORE  # a pattern knows the secret by its key
+        is_one_value = len(text) <= _LONGEST_ARGUMENTS and len(text.split()) == 1
+        if not is_one_value and (len(text) > _LONGEST_SIDE_ARGUMENT or "\n" in text):
+            text = _start_of(text, room)
+            room = 0
+        parts.append(f"{name}={text}")
+    return ", ".join(parts)
+
+
+def _with_short_paths(text: str) -> str:
+    """The end of a long path tells files apart. The whole of it is a literal."""
+    return _LONG_PATH.sub(_MORE, text)
+
+
+def _telling_line(text: str, outcome: str) -> str:
+    lines = [line.strip() for line in text[:_LONGEST_SOURCE].splitlines()]
+    lines = [line for line in lines if line and not _BARE_TAGS.fullmatch(line)]
+    if outcome == "failed":
+        for line in lines:
+            if _SIGN_OF_CAUSE.search(line):
+                return line
+    if len(lines) > 1:
+        return f"{lines[0]}\n{_MORE}"
+    return lines[0] if lines else ""
+
+
+def _start_of(text: str, length: int) -> str:
+    """The text's first line, cut between words if it is too long. A mark shows that there was more."""
+    text = text.strip()
+    line = text.partition("\n")[0]
+    if len(line) > length:
+        line = line[: length + 1].rpartition(" ")[0]
+    return text if line == text else f"{line} {_MORE}".lstrip()

@@ -1,0 +1,83 @@
+"""Which of the turns before a cut stay in the view: what the user is still asking, and what is pinned."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from .._messages import Entry, Turn, blocks, calls_of, digest, media_kind, text_of, words_beside_results
+from .rewriting import ANSWERED, is_bridge, is_ours
+
+_REMINDER = re.compile(r"<([\w-]*(?:reminder|system|environment)[\w-]*)\b[^>]*>.*?</\1>", re.DOTALL | re.IGNORECASE)
+
+
+def is_from_user(turn: Turn) -> bool:
+    return turn.role == "user" and not is_ours(turn.entries[0])
+
+
+def has_users_words(turn: Turn) -> bool:
+    """A bare screenshot has none, and neither has a reminder that a framework has added in the user's role."""
+    if turn.role == "user":
+        return is_from_user(turn) and _has_words(turn.entries[0].message.content)
+    return any(_has_words(words_beside_results(entry)) for entry in turn.entries[1:])
+
+
+def is_final_reply(turn: Turn) -> bool:
+    """Whether the agent ended its work here and handed back to the user."""
+    reply = turn.entries[0]
+    if turn.role != "assistant" or len(turn.entries) > 1 or turn.unanswered:
+        return False
+    return not is_bridge(reply) or reply.message.content == ANSWERED
+
+
+def last_final_reply(turns: Sequence[Turn], end: int) -> int | None:
+    for at in reversed(range(end)):
+        if is_final_reply(turns[at]):
+            return at
+    return None
+
+
+def open_requests(turns: Sequence[Turn]) -> list[int]:
+    """The user's messages that set off the agent's present work. Asides during that work are not among them."""
+    reply = last_final_reply(turns, len(turns))
+    requests: list[int] = []
+    for at in range(0 if reply is None else reply + 1, len(turns)):
+        if is_from_user(turns[at]):
+            requests.append(at)
+        elif turns[at].role == "assistant" and requests:
+            break
+    return requests
+
+
+def latest_with_words(turns: Sequence[Turn]) -> int | None:
+    for at in reversed(range(len(turns))):
+        if has_users_words(turns[at]):
+            return at
+    return None
+
+
+def start_of_tail(turns: Sequence[Turn]) -> int:
+    """Where the agent's last turn is. It and the unanswered user messages after it are never folded."""
+    for at in reversed(range(len(turns))):
+        if turns[at].role == "assistant":
+            return at
+    return 0
+
+
+def without_copies(turns: Sequence[Turn], pinned: Sequence[int], plan_tools: Collection[str]) -> list[int]:
+    """Of the pinned turns that say the same, or that each set the plan, only the latest."""
+    latest = {_gist(turns[at], plan_tools): at for at in pinned}
+    return list(latest.values())
+
+
+def _gist(turn: Turn, plan_tools: Collection[str]) -> str:
+    calls = calls_of(turn.entries[0].message)
+    if calls and all(call["name"] in plan_tools for call in calls):
+        return "plan"
+    # What the agent said beside a call does not make it another call.
+    said: Sequence[Entry] = turn.entries[1:] if calls else turn.entries
+    contents = [text_of(entry.message.content) if calls else entry.digest for entry in said]
+    return digest([(call["name"], call["args"]) for call in calls], contents)
+
+
+def _has_words(content: object) -> bool:
+    text = text_of([block for block in blocks(content) if not media_kind(block)])
+    return bool(_REMINDER.sub("", text).strip())
