@@ -3,7 +3,6 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest, bootstrap
 
 from pairctx.offline import read_conversations
 from pairctx.offline._episodes.scores import interval, pass_at, pass_hat, sign_test
@@ -21,10 +20,19 @@ def test_pass_hat_on_the_real_conversations(airline):
     ]
 
 
-def test_pass_at_and_the_tests_agree_with_scipy():
+def test_pass_at():
     assert pass_at([True, False, False, False], 2) == 0.5
-    for wins, losses in [(0, 7), (5, 5), (12, 3), (1, 0)]:
-        assert sign_test([1] * wins + [-1] * losses + [0] * 4) == pytest.approx(binomtest(wins, wins + losses).pvalue)
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "p"), [(0, 7, 2 / 2**7), (5, 5, 1), (12, 3, 2 * 576 / 2**15), (1, 0, 1), (0, 0, 1)]
+)
+def test_the_sign_test_is_exact_and_ignores_ties(wins, losses, p):
+    assert sign_test([1] * wins + [-1] * losses + [0] * 4) == pytest.approx(p)
+
+
+def test_the_interval_is_close_to_the_normal_one_and_takes_a_single_task():
     values = np.random.default_rng(1).random(40)
-    expected = bootstrap([values], np.mean, method="percentile", rng=2).confidence_interval
-    assert interval(values) == pytest.approx(tuple(expected), abs=0.005)
+    margin = 1.96 * values.std() / 40**0.5
+    assert interval(values) == pytest.approx((values.mean() - margin, values.mean() + margin), abs=0.005)
+    assert interval([0.5]) == interval([0.5, 0.5]) == (0.5, 0.5)
