@@ -24,6 +24,7 @@ class Material:
     finder: Finder
     frame: Frame
     tool_kinds: Mapping[str, str]
+    keeps_transcript: bool
     hint: str
     """A line for the agent, ahead of the summary."""
     notes: Notes | None = None
@@ -77,7 +78,10 @@ class Fold(Stage):
         return plan.within(most) if plan.view.tokens <= most else plan
 
     def apply(self, plan: Plan, material: Material) -> View:
-        view = plan.view.with_state(summary=material.summary, **self._backlog(plan, material.failure))
+        # In a transcript that is replaced, joined messages could never be told apart again.
+        joins = material.keeps_transcript and self.keeps_literals
+        backlog = self._backlog(plan, material.failure)
+        view = plan.view.with_state(summary=material.summary, joins_messages=joins, **backlog)
         if not (self.keeps_literals or material.failure):
             return view.with_state(block=write_block(plan, material.summary, None, material.hint))
         notes = material.notes or take_notes(plan, material.finder, material.frame, material.tool_kinds)

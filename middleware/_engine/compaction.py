@@ -109,6 +109,7 @@ class Compaction:
             finder=self._guided_finder,
             frame=self.request.frame,
             tool_kinds=self.policy.tool_kinds,
+            keeps_transcript=not self.request.replaces,
             hint=hint,
             notes=written.notes,
             failure=written.failure,

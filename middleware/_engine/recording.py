@@ -23,7 +23,7 @@ class Recording:
 
     def add(self, outcome: Outcome) -> None:
         """Note a view that is about to be sent. There is a second after an overflow."""
-        if not self._recorder or not outcome.step:
+        if self._recorder is None or not outcome.step:
             return
         self._attempts.append(outcome.step)
         self._replaces = outcome.replaces
@@ -31,7 +31,7 @@ class Recording:
             self._graph_state = self._request.read_graph_state()  # before the user's node can change it
 
     def finish(self, result: Any) -> None:
-        if not self._recorder or not self._attempts:
+        if self._recorder is None or not self._attempts:
             return
         try:
             self._recorder.record(self._step_record(result))

@@ -8,11 +8,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .._messages import Entry, actions_in, answers_of, calls_of, outcome_of, text_of
+from pairctx.triggers._features import kind_of_tool
+
+from .._messages import (
+    Action,
+    Entry,
+    actions_in,
+    answers_of,
+    calls_of,
+    outcome_of,
+    text_of,
+    without_colours,
+    without_notices,
+)
 from .privacy import Privacy
 from .prose import key_of, passage_with, sentence_at
 from .shapes import LONGEST_VALUE, is_id, kind_of_field, owner_of, shapes_in
-from .value import QUOTATION, LiteralValue
+from .value import FILE_CHANGED, QUOTATION, LiteralValue
 
 USER_MESSAGES = "user_messages"
 """The field that stands for all that the user says."""
@@ -28,6 +40,7 @@ class _Place(NamedTuple):
     owner: str = ""
     is_wanted: bool = False
     """Whether it is under a field that the prompt names."""
+    is_argument: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,19 +60,26 @@ class Finder:
             found += _sightings(self._in_content(entry, places_of_results), entry.role, step)
             for call in calls_of(entry.message):
                 places_of_results[call["id"]] = _Place(call["name"] or "", owner_of(call["args"]))
-                arguments = list(self._in_data(call["args"], _Place()))
-                if outcome_of(next(actions)) != "returned":
-                    # The call changed nothing, so its arguments must not read as a record's values.
-                    arguments = [literal._replace(owner="") for literal in arguments]
-                found += _sightings(arguments, "call", step)
+                found += _sightings(self._in_call(next(actions)), "call", step)
         return found
+
+    def _in_call(self, action: Action) -> list[LiteralValue]:
+        literals = list(self._in_data(action.args, _Place(is_argument=True)))
+        if outcome_of(action) != "returned":
+            # The call changed nothing, so its arguments must not read as a record's values.
+            return [literal._replace(owner="") for literal in literals]
+        owner = owner_of(action.args)
+        key, _, value = owner.partition(" ")
+        if kind_of_tool(action.name, {}) == "write" and kind_of_field(key, value) == "path":
+            literals.insert(0, LiteralValue("", FILE_CHANGED, owner=owner))
+        return literals
 
     def _in_content(self, entry: Entry, places_of_results: dict[str, _Place]) -> list[LiteralValue]:
         place = _Place()
         if answered := answers_of(entry.message):
             place = places_of_results.get(answered[0], place)
         field = USER_MESSAGES if entry.role == "user" else place.label
-        text = text_of(entry.message.content)
+        text = without_notices(text_of(entry.message.content))
         literals = list(self._in_text(text, place._replace(is_wanted=self._wants(field))))
         if entry.role == "user":
             literals += _quotations(self.privacy.conceal(text), literals)
@@ -71,7 +91,7 @@ class Finder:
                 return iter(self._in_json(text, place))
             except (ValueError, RecursionError):
                 pass
-        return self._in_prose(self.privacy.redact(text), place)
+        return self._in_prose(self.privacy.redact(without_colours(text)), place)
 
     def _in_json(self, text: str, place: _Place) -> list[LiteralValue]:
         data = json.loads(text, parse_float=str)  # 12.50 must stay 12.50
@@ -87,8 +107,11 @@ class Finder:
 
         is_short = len(text) <= _SHORT_TEXT
         for value, kind in shapes_in(text):
-            if kind == "name":
+            # The text of an argument may be what an edit removes, so its keys say nothing of what holds now.
+            if kind == "name" or (place.is_argument and kind not in ("number", "time")):
                 yield LiteralValue(value, kind, kind)
+            elif place.is_argument:
+                continue
             elif key := key_of(value, text):
                 yield LiteralValue(value, kind, key, place.owner, structured=True)
             elif is_short and kind in _FIGURES:  # the tool or the field is then the best hint of what it means
@@ -138,7 +161,7 @@ class Finder:
             is_identity = isinstance(item, str | int) and identity == f"{key} {item}"
             owner = identity if identity and not is_identity else place.owner
             is_wanted = place.is_wanted or self._wants(key) or self._wants(f"{place.label}.{key}")
-            yield from self._in_data(item, _Place(parent + key, owner, is_wanted))
+            yield from self._in_data(item, _Place(parent + key, owner, is_wanted, place.is_argument))
 
     def _in_scalar(self, value: str, place: _Place) -> Iterator[LiteralValue]:
         kind = "field" if place.is_wanted and value else kind_of_field(place.label, value)

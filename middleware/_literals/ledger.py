@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from math import log2
 
-from .value import QUOTATION, LiteralValue, mentions
+from .value import FILE_CHANGED, QUOTATION, LiteralValue, mentions
 
 _KIND_WEIGHTS = {
     "field": 200,  # the prompt asks for it
@@ -29,7 +29,7 @@ _CROWD_WEIGHT = -0.25
 _LENGTH_WEIGHT = -1.5
 _SHORT_VALUE = 8
 _SAYS_NOTHING_ALONE = ("field", "number", "amount", "time")
-_HEADING = "Exact values from those turns:\n(Oldest first. Some may have been replaced since.)"
+_HEADING = "Exact values from those turns:\n(Not all; oldest first; some may have been replaced since.)"
 
 
 def rank(
@@ -41,6 +41,8 @@ def rank(
     """
     merged: dict[Hashable, LiteralValue] = {}
     for literal in (*earlier, *found):
+        if literal.kind == FILE_CHANGED:
+            continue
         key = _identity(literal)
         merged[key] = _merge(merged[key], literal) if key in merged else literal
     literals = _with_superseded_marked(merged.values(), found)
@@ -87,10 +89,15 @@ def _labelled(fields: dict[str, list[str]]) -> list[str]:
 
 
 def _with_superseded_marked(literals: Iterable[LiteralValue], found: Sequence[LiteralValue]) -> list[LiteralValue]:
-    """Mark each value that its key no longer had when the key was last seen."""
+    """Mark each value that its key no longer had when last seen, or that was read from a file since changed."""
     latest_step: dict[tuple[str, str], int] = {}
     latest_values: dict[tuple[str, str], set[str]] = {}
+    changed_files = set()
     for sighting in found:
+        if sighting.kind == FILE_CHANGED:
+            changed_files.add(sighting.owner)
+            latest_values = {key: values for key, values in latest_values.items() if key[0] != sighting.owner}
+            latest_step = {key: latest_step[key] for key in latest_values}
         # With no record, only a result's lone value states a fact. A call's may be any record's.
         states_a_fact = sighting.owner or (sighting.source == "tool" and sighting.crowd == 1)
         if sighting.structured and states_a_fact:
@@ -106,6 +113,8 @@ def _with_superseded_marked(literals: Iterable[LiteralValue], found: Sequence[Li
         # Two ids with no record are two things, and neither replaces the other.
         if current and literal.structured and (literal.owner or literal.kind not in ("id", "path", "url")):
             literal = literal._replace(superseded=literal.value not in current)
+        elif literal.structured and literal.owner in changed_files:
+            literal = literal._replace(superseded=True)
         marked.append(literal)
     return marked
 

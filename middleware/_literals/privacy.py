@@ -37,7 +37,7 @@ class Privacy:
             secrets.update(self._unwanted_secrets(text))
             for pattern in self.never:
                 forbidden.update(match[0] for match in pattern.finditer(text))
-        return Hidden(self, "\n".join(forbidden), "\n".join(secrets))
+        return Hidden(self, "\n".join(forbidden), "\n".join(secrets).replace("\\n", "\n"))  # a key in JSON
 
     def _unwanted_secrets(self, text: str) -> list[str]:
         return [secret for secret in secrets_in(text) if not any(pattern.search(secret) for pattern in self.keep)]

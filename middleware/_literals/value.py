@@ -6,6 +6,9 @@ from typing import NamedTuple
 QUOTATION = "quotation"
 """The kind of a sentence of the user's that is kept whole, because it holds a value."""
 
+FILE_CHANGED = "file changed"
+"""The kind of a mark among sightings, which says that its owner was edited there. It is never kept."""
+
 _WORD_CHARACTER = re.compile(r"[A-Za-z0-9_]")
 _MORE_OF_A_VALUE = re.compile(r"[A-Za-z0-9_]|[-./][A-Za-z0-9]")
 

@@ -20,7 +20,17 @@ from .providers import (
     was_cut_off,
     was_refused,
 )
-from .text import BLOCK_TAG, MOST_CHARACTERS_PER_TOKEN, clip, clip_between_sentences, largest, most_that_fit, quote
+from .text import (
+    BLOCK_TAG,
+    MOST_CHARACTERS_PER_TOKEN,
+    clip,
+    clip_between_sentences,
+    largest,
+    most_that_fit,
+    quote,
+    without_colours,
+    without_notices,
+)
 from .tokens import CountTokens, TokenCounter
 from .tools import schemas_of
 from .turns import Turn, entries_of, split_turns, words_beside_results
@@ -77,6 +87,8 @@ __all__ = [
     "was_cut_off",
     "was_refused",
     "window_of",
+    "without_colours",
+    "without_notices",
     "without_results",
     "words_beside_results",
 ]

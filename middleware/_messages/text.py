@@ -13,7 +13,9 @@ MOST_CHARACTERS_PER_TOKEN = 8
 _TAGS = (BLOCK_TAG, "previous_summary", "system_prompt", "task", "history", "turn", "data")
 _START_OF_OUR_TAG = re.compile(rf"<(?=\s*/?\s*(?:{'|'.join(_TAGS)})\b)", re.IGNORECASE)
 _NOTICE = "[... {} characters omitted to fit the context ...]"
+_ANY_NOTICE = re.compile(re.escape(_NOTICE).replace(re.escape("{}"), r"\d+"))
 _SENTENCE_END = re.compile(r"[.!?]\s+(?=\S)|[\n\u3002\uff01\uff1f]")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _FIRST_GUESS_OF_SIZE = 12
 _FULL_ENOUGH = 0.97
 
@@ -23,6 +25,16 @@ def quote(tag: str, text: str, attributes: str = "") -> str:
     text = text.encode(errors="backslashreplace").decode()  # JSON can hold half a character, which no client sends
     escaped = _START_OF_OUR_TAG.sub("&lt;", text)
     return f"<{tag}{attributes}>\n{escaped}\n</{tag}>"
+
+
+def without_colours(text: str) -> str:
+    """Take out a terminal's colour codes, which would otherwise stick to the words after them."""
+    return _COLOUR_CODE.sub("", text) if "\x1b" in text else text
+
+
+def without_notices(text: str) -> str:
+    """A transcript that was replaced holds our own notices of what was clipped. They are nobody's words."""
+    return _ANY_NOTICE.sub("", text)
 
 
 def clip(text: str, keep: int) -> str:

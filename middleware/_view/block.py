@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from .._literals import QUOTATION, LiteralValue, is_bare_figure, is_in, render, was_asked_for
 from .._messages import actions_in, clip_between_sentences, largest, most_that_fit
 from . import shares as fixed
-from .call_lines import CHANGES, READS, CallLine, best_of, render_calls
+from .call_lines import CHANGES, MAY_CHANGE, READS, CallLine, best_of, render_calls
 from .notes import Notes, latest_todo_list
 from .placement import frame_block
 from .plan import Plan, literal_tokens
 from .shares import part
 
 _PLAN_HEADING = "The latest plan:"
-_QUOTATIONS_HEADING = "From older messages of the user, oldest first. Later ones may have replaced these:"
+_QUOTATIONS_HEADING = "Passages from the user's older messages, oldest first. Later ones may have replaced these:"
 _SECTION_START = re.compile(r"^(?=#{1,6} |\*\*[^\n]+\*\*:?$)", re.MULTILINE)
 _CHARACTERS_PER_TOKEN = 5
 _TOKENS_PER_LITERAL = 8
@@ -77,26 +77,27 @@ class _BlockWriter:
         changes = len([line for line in lines if line.weight == CHANGES and not line.is_tally])
         # Mere reads are worth less than the values that they found, so they get only the room that those leave.
         spare = min(plan.block_target, plan.block_limit) - self._used - self._expected_literals()
-        fitting = self._calls_that_fit(lines, min(share, spare))
+        fitting = self._calls_that_fit(lines, min(share, spare), READS)
         if fitting is not None and fitting >= changes:
             return render_calls(best_of(lines, fitting))
 
-        lines = tuple(line for line in lines if line.weight > READS)
         room = min(2 * share, plan.essentials_limit - self._used)
-        if self._size(render_calls(best_of(lines, changes))) > room:
+        if self._size(render_calls(best_of(lines, changes), least_weight=MAY_CHANGE)) > room:
             lines = tuple(line._replace(result="") if line.outcome == "returned" else line for line in lines)
-        fitting = self._calls_that_fit(lines, room)
-        return "" if fitting is None else render_calls(best_of(lines, min(fitting, changes)))
+        fitting = self._calls_that_fit(lines, room, MAY_CHANGE)
+        if fitting is None:
+            return ""
+        return render_calls(best_of(lines, min(fitting, changes)), least_weight=MAY_CHANGE)
 
     def _expected_literals(self) -> int:
         literals = [literal for literal in self._notes.literals if not is_bare_figure(literal)]
         return min(len(literals) * _TOKENS_PER_LITERAL, literal_tokens(self._plan.budget, self._plan.shares))
 
-    def _calls_that_fit(self, lines: Sequence[CallLine], room: int) -> int | None:
+    def _calls_that_fit(self, lines: Sequence[CallLine], room: int, least_weight: int) -> int | None:
         """How many lines fit beside the tallies of the rest, or None if the tallies alone do not."""
 
         def size(count: int) -> int:
-            return self._size(render_calls(best_of(lines, count)))
+            return self._size(render_calls(best_of(lines, count), least_weight=least_weight))
 
         count = most_that_fit(len(lines), size, room)
         return count if count or size(0) <= room else None

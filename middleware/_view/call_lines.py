@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pairctx.triggers._features import kind_of_tool
 
-from .._messages import Action, outcome_of, text_of, to_json
+from .._messages import Action, digest, outcome_of, text_of, to_json, without_colours
 
 CHANGES = 2
 MAY_CHANGE = 1
@@ -30,7 +30,7 @@ _WRITING_COMMAND = re.compile(
 )
 _LONG_PATH = re.compile(r"(?<![^\s=\"'])/[\w./@+-]{30,}(?=(?:/[\w.@+-]+){3})")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
-_SIGN_OF_CAUSE = re.compile(r"(?:error|exception|fatal|failed)\b.*\w", re.IGNORECASE)
+_SIGN_OF_CAUSE = re.compile(r"\W*(?:[\w.]*(?:error|exception)|fatal|fail(?:ed|ure)?)\b.*\w", re.IGNORECASE)
 _BARE_TAGS = re.compile(r"</?\w+>|<returncode>0</returncode>")
 
 
@@ -41,9 +41,11 @@ class CallLine(NamedTuple):
     arguments: str
     outcome: str
     result: str
-    """The start of what a change returned, or of the line that names an error."""
+    """The start of the result's most telling line. A read has none, unless it failed."""
     weight: int
     times: int = 1
+    digest: str = ""
+    """It tells calls apart whose arguments look alike once they are shortened."""
 
     @property
     def is_tally(self) -> bool:
@@ -64,18 +66,28 @@ def line_for(action: Action, tool_kinds: Mapping[str, str], conceal: Callable[[s
     if "skill" in f"{action.name}({arguments})".lower():
         weight = CHANGES  # the agent must know that it had loaded one, or it will not load it again
 
+    runs_a_program = weight > READS and " " in _command_of(action)
     result = ""
-    if action.result and (outcome != "returned" or weight == CHANGES):
-        line = _telling_line(conceal(text_of(action.result.content)), outcome)
+    if action.result and (outcome != "returned" or weight == CHANGES or runs_a_program):
+        line = _telling_line(conceal(text_of(action.result.content)), outcome, from_the_end=runs_a_program)
         result = _start_of(_with_short_paths(line), _LONGEST_RESULT)
-    return CallLine(action.name, arguments, outcome, result, weight)
+    return CallLine(action.name, arguments, outcome, result, weight, digest=digest(action.key)[:8])
 
 
 def grouped(lines: Iterable[CallLine]) -> list[CallLine]:
-    """Join the repeats of a call that ended alike. Each stands where it was last made."""
-    groups: dict[tuple[str, str, str], CallLine] = {}
+    """Join the repeats of a call that ended alike. Each stands where it was last made.
+
+    A test that ran before a change and after it is two lines, since the order is then what matters.
+    """
+    groups: dict[Hashable, CallLine] = {}
+    changes = 0
+    last_change = ""
     for line in lines:
-        key = (line.tool, line.arguments, line.outcome)
+        if line.weight == CHANGES and line.digest != last_change:
+            changes += 1
+            last_change = line.digest
+        is_timeless = line.weight == READS or line.is_tally
+        key = (line.tool, line.digest, line.outcome, None if is_timeless else changes)
         earlier = groups.pop(key, None)
         groups[key] = line._replace(times=line.times + earlier.times) if earlier else line
     return list(groups.values())
@@ -95,20 +107,31 @@ def best_of(lines: Sequence[CallLine], count: int) -> list[CallLine]:
     return tallies + [lines[at] for at in sorted(chosen)]
 
 
-def render_calls(lines: Sequence[CallLine]) -> str:
-    tallies = sorted([line for line in lines if line.is_tally], key=lambda line: -line.weight)[:_MOST_TALLIES]
-    shown = [*tallies, *(line for line in lines if not line.is_tally)]
-    return "\n".join([_HEADING, *map(str, shown)]) if shown else ""
+def render_calls(lines: Sequence[CallLine], *, least_weight: int = READS) -> str:
+    """A tool's tally gets a line if the tool has at least this weight. All other calls are counted together."""
+    tallies = sorted([line for line in lines if line.is_tally], key=lambda line: -line.weight)
+    listed = [line for line in tallies if line.weight >= least_weight][:_MOST_TALLIES]
+    listed += [line for line in lines if not line.is_tally]
+    if not listed:
+        return ""
+    others = sum(line.times for line in lines) - sum(line.times for line in listed)
+    ending = [f"({others} more not listed)"] if others else []
+    return "\n".join([_HEADING, *map(str, listed), *ending])
 
 
 def _weight(action: Action, tool_kinds: Mapping[str, str]) -> int:
-    command = action.args.get("command") if isinstance(action.args, dict) else None
-    if isinstance(command, str) and action.name not in tool_kinds:
+    command = _command_of(action)
+    if command and action.name not in tool_kinds:
         return _weight_of_command(command)
     kind = kind_of_tool(action.name, tool_kinds, default="unknown")
     if kind == "unknown":
         return MAY_CHANGE
     return READS if kind == "read" else CHANGES
+
+
+def _command_of(action: Action) -> str:
+    command = action.args.get("command") if isinstance(action.args, dict) else None
+    return command if isinstance(command, str) else ""
 
 
 def _weight_of_command(command: str) -> int:
@@ -147,16 +170,21 @@ def _with_short_paths(text: str) -> str:
     return _LONG_PATH.sub(_MORE, text)
 
 
-def _telling_line(text: str, outcome: str) -> str:
-    lines = [line.strip() for line in text[:_LONGEST_SOURCE].splitlines()]
-    lines = [line for line in lines if line and not _BARE_TAGS.fullmatch(line)]
+def _telling_line(text: str, outcome: str, *, from_the_end: bool) -> str:
+    """The last line that names an error, or else the first line. A program says how it went in its last."""
+    if len(text) > 2 * _LONGEST_SOURCE:
+        text = f"{text[:_LONGEST_SOURCE]}\n{text[-_LONGEST_SOURCE:]}"
+    lines = [line.strip() for line in without_colours(text).splitlines()]
+    lines = [line for line in lines if any(map(str.isalnum, line)) and not _BARE_TAGS.fullmatch(line)]
+    if len(lines) <= 1:
+        return "".join(lines)
     if outcome == "failed":
-        for line in lines:
-            if _SIGN_OF_CAUSE.search(line):
+        for line in reversed(lines):
+            if _SIGN_OF_CAUSE.match(line):
                 return line
-    if len(lines) > 1:
-        return f"{lines[0]}\n{_MORE}"
-    return lines[0] if lines else ""
+    if from_the_end:
+        return f"{_MORE} {lines[-1]}"
+    return f"{lines[0]}\n{_MORE}"
 
 
 def _start_of(text: str, length: int) -> str:

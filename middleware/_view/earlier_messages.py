@@ -49,10 +49,11 @@ def within(view: View, at: int, tokens: int) -> Kept:
     entry = view.own_turns[at].entries[0]
     size = counter.entries([entry])
     text = text_of(entry.message.content)
-    if size <= tokens and view.layout.conceal(text) == text:
+    concealed = view.layout.conceal(text)
+    if size <= tokens and concealed == text:
         return Kept(at, size)
 
-    characters = len(text)
+    characters = len(concealed)
     while True:
         size = counter.entries([view.shortened(entry, characters)])
         if size <= tokens or not characters:

@@ -32,6 +32,16 @@ def bridge(last_role: str, next_role: str, transcript: Sequence[Turn], *, answer
     return []
 
 
+def after_omitted_turns(reply: Entry) -> Entry:
+    """A reply that follows a user message needs no bridge, so it has to say itself that turns came between."""
+    content = reply.message.content
+    if isinstance(content, str):
+        return reply.rewritten(content=f"{BRIDGES['assistant']}\n\n{content}")
+    if any(part.get("type") != "text" for part in blocks(content)):
+        return reply  # reasoning has to come first
+    return reply.rewritten(content=[{"type": "text", "text": BRIDGES["assistant"]}, *content])
+
+
 def missing_results(turn: Turn, transcript: Sequence[Turn]) -> list[Entry]:
     """A note for each of the turn's calls that has no result."""
     call_ids = [call["id"] for call in turn.unanswered if call["id"] is not None]

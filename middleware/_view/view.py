@@ -19,8 +19,19 @@ from .._messages import (
     full_text,
     text_of,
 )
+from .joining import with_earlier_messages_joined
 from .placement import with_block, without_block
-from .rewriting import BRIDGES, blanked, bridge, clipped, is_bridge, missing_results, without_media, written
+from .rewriting import (
+    BRIDGES,
+    after_omitted_turns,
+    blanked,
+    bridge,
+    clipped,
+    is_bridge,
+    missing_results,
+    without_media,
+    written,
+)
 from .shares import WORTH_CACHING
 from .standing import is_from_user, last_final_reply, latest_with_words, open_requests, start_of_tail, without_copies
 from .state import State
@@ -89,7 +100,7 @@ class View:
         needs_own_message = bool(block) and self.carrier is None
         last_role = "assistant"
         was_answered = False
-        after_gap = bool(block)
+        after_gap = bool(block)  # so that the view opens with a user message
         for at, turn in enumerate(self.turns[:end]):
             if not self.shows(at):
                 after_gap = True
@@ -106,6 +117,8 @@ class View:
             elif block and at == self.carrier:
                 shown = self._with_block(shown[0], answered=at < self.answered_until)
 
+            if after_gap and last_role == "user" and at + 1 == self.answered_until:
+                shown = [after_omitted_turns(shown[0])]
             if after_gap:
                 entries += bridge(last_role, turn.role, self.turns, answered=was_answered)
             entries += shown
@@ -117,6 +130,8 @@ class View:
 
         if after_gap or next_role == "user":
             entries += bridge(last_role, next_role, self.turns, answered=was_answered)
+        if self.state.joins_messages:
+            return with_earlier_messages_joined(entries, self.turns)
         return entries
 
     def _with_block(self, carrier: Entry, *, answered: bool) -> list[Entry]:
@@ -369,6 +384,7 @@ class View:
             kept=(),
             carrier="",
             block_stands_apart=False,
+            joins_messages=False,
             last_answered="",
             shortened={},
             first_unsummarised="",

@@ -1,0 +1,158 @@
+"""What the agent did stays in view: its calls, its plan, and its most recent turns."""
+
+import json
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, TodoListMiddleware
+from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from pairctx.middleware import Extract, SettingsError
+from support import TASK, THREAD, Agent, Model, call, lookup, make_compactor, size, text, tool_turn, words
+from support.threads import BUDGET, SUMMARISERS, block_of, play, work
+
+TODOS = [{"content": f"Job number {n}, {words(15)}", "status": "pending"} for n in range(12)]
+
+
+def block_after(*turns, **options):
+    return block_of(Agent(budget=BUDGET, summariser=Extract(), **options).send(HumanMessage(TASK), *turns, *work(9)))
+
+
+@pytest.mark.parametrize("summariser", SUMMARISERS)
+@pytest.mark.parametrize("transcript", ["keep", "replace"])
+def test_a_message_that_was_sent_stays_on_record_over_many_boundaries(summariser, transcript):
+    sent = tool_turn('{"ok": true}', "send_message", channel="residents", body="The lift works.")
+    view = play([HumanMessage(TASK), *sent, *work(20)], SUMMARISERS[summariser](), transcript=transcript)[-1]
+    assert 'send_message(channel=residents, body=The lift works.) returned: {"ok": true}' in block_of(view)
+    reads_in_view = len([message for message in view if message.type == "tool"])
+    assert f"read_notes(topic=mill) returned {20 - reads_in_view} times" in block_of(view)
+
+
+@pytest.mark.parametrize(
+    ("result", "outcome"),
+    [
+        ("Refund issued.", "returned: Refund issued."),
+        ('{"error": null, "ok": true}', "returned"),
+        ("The order that the user declined is refunded.", "returned"),
+        ("Error: no such order", "failed: Error: no such order"),
+        ('{"ok": false}', "failed"),
+        ('{"error": "over the limit"}', "failed"),
+        ("Traceback (most recent call last):\n  File x\nKeyError: 'id'", "failed: KeyError: 'id'"),
+        ("<returncode>2</returncode>\n<output>\nno such file", "failed"),
+        ("partial output\n\nCommand exited with code 1", "failed"),
+        ("running\nTraceback (most recent call last):\n  File x\nValueError: no", "failed: ValueError: no"),
+        ("bash: refund: command not found", "failed"),
+        ("The last command <command>x\ny</command> timed out and has been killed.", "failed"),
+        ("Invalid `order`: A-17", "failed"),
+        ("The user rejected this call.", "refused"),
+    ],
+)
+def test_the_outcome_is_told(result, outcome):
+    assert f"refund(order=A-17) {outcome}" in block_after(*tool_turn(result, "refund", order="A-17"))
+
+
+def test_a_call_with_no_result_may_not_have_run():
+    assert "refund(order=A-17) no result" in block_after(call("refund", order="A-17"))
+
+
+def test_a_call_that_a_person_rejects_is_refused():
+    @tool
+    def refund(order: str) -> str:
+        """Refund an order."""
+        return "Refunded."
+
+    model = Model(script=[call("refund", order="A-17"), *(call(page=page) for page in range(30))])
+    middleware = [make_compactor(Extract(), 2_000).middleware(), HumanInTheLoopMiddleware({"refund": True})]
+    agent = create_agent(model, [refund, lookup], middleware=middleware, checkpointer=InMemorySaver())
+    agent.invoke({"messages": [TASK]}, THREAD)
+    agent.invoke(Command(resume={"decisions": [{"type": "reject"}]}), {**THREAD, "recursion_limit": 200})
+    assert "refund(order=A-17) refused" in block_of(model.requests[-1])
+
+
+def test_a_failure_and_a_success_of_one_call_are_both_told_in_order():
+    turns = [
+        message for result in ("Error: busy", "Error: busy", "Paid.") for message in tool_turn(result, "pay", to="Al")
+    ]
+    assert "pay(to=Al) failed 2 times; last: Error: busy\npay(to=Al) returned: Paid." in block_after(*turns)
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "options"),
+    [
+        ("delete_file", {"file": "x"}, {}),
+        ("zap", {"file": "x"}, {"tool_kinds": {"zap": "write"}}),
+        ("bash", {"command": "cat a > x"}, {}),
+        ("read_file", {"file": "/skills/meters/SKILL.md"}, {}),
+    ],
+)
+def test_an_old_change_or_a_skill_outranks_newer_reads_which_are_counted(name, args, options):
+    reads = [message for n in range(80) for message in tool_turn("...", "bash", command=f"grep -n 'a > b' page{n}")]
+    block = block_after(*tool_turn("ok", name, **args), *reads, **options)
+    assert f"{name}({next(iter(args))}={next(iter(args.values()))}) returned" in block
+    assert "page0)" not in block and "bash(…) returned" in block
+
+
+def test_calls_are_joined_only_if_they_are_the_same_and_no_change_came_between():
+    def run(result):
+        return tool_turn(f"collecting\n\x1b[32m{result}\x1b[0m", "bash", command="python check.py")
+
+    edits = [message for n in range(2) for message in tool_turn("ok", "edit", new=f"x = (\n{n})")]
+    lines = block_after(*run("WRONG"), *edits, *run("RIGHT")).splitlines()[3:7]
+    ran = "bash(command=python check.py) returned: … "
+    assert lines == [f"{ran}WRONG", *["edit(new=x = ( …) returned: ok"] * 2, f"{ran}RIGHT"]
+
+
+def test_changes_that_do_not_fit_are_still_counted():
+    sent = [message for n in range(200) for message in tool_turn("Sent.", "send_mail", to=f"tenant {n}")]
+    block = block_after(*sent)
+    assert f"send_mail(…) returned {200 - block.count('send_mail(to=')} times" in block and "to=tenant 199" in block
+    assert "more not listed)" in block
+
+
+def test_long_paths_still_tell_files_apart():
+    folder = "/srv/" + "deep/" * 40
+    edits = [message for name in "ab" for message in tool_turn("ok", "edit", path=f"{folder}{name}.py", new=words(99))]
+    block = block_after(*edits)
+    assert all(f"edit(path=…/deep/deep/{name}.py," in block and f"{folder}{name}.py" in block for name in "ab")
+
+
+def test_a_secret_in_a_call_is_left_out():
+    turn = tool_turn("Error: bad password hunter2x", "log_in", user="al", password="hunter2x", key="sk-" + "b2" * 15)
+    block = block_after(*turn, never_keep=r'password"?: "?\w+')
+    assert "log_in(user=al" in block and "hunter2x" not in block and "b2b2" not in block
+
+
+@pytest.mark.parametrize("summariser", SUMMARISERS)
+def test_the_latest_of_langchains_todo_lists_stays_whole(summariser):
+    stale = [{"content": "An old job", "status": "pending"}]
+    calls = [call("write_todos", todos=stale), call("write_todos", todos=TODOS), *(call(page=n) for n in range(45))]
+    model = Model(script=calls)
+    middleware = [make_compactor(SUMMARISERS[summariser](), 3_000).middleware(), TodoListMiddleware()]
+    create_agent(model, [lookup], middleware=middleware).invoke({"messages": [TASK]}, {"recursion_limit": 400})
+    assert json.dumps(TODOS) in block_of(model.requests[-1]) and "An old job" not in text(model.requests[-1])
+
+
+def test_another_tool_sets_the_plan_by_name_unless_it_fails():
+    turns = [*tool_turn("ok", "set_plan", steps=TODOS), *tool_turn("Error: no", "set_plan", steps=[])]
+    assert json.dumps(TODOS) in block_after(*turns, plan_tools="set_plan")
+    assert json.dumps(TODOS) not in block_after(*turns)
+    with pytest.raises(SettingsError, match="names of tools"):
+        make_compactor(plan_tools=[lookup])
+
+
+def test_ten_pinned_copies_are_one():
+    chat = [HumanMessage(TASK)]
+    for _ in range(10):
+        chat += [*tool_turn(f"Photograph the meter. {words(400)}", "load_skill", skill="meters"), *work(1)]
+    chat += [*tool_turn("Be kind.", "load_skill", skill="manners"), *work(4)]
+    view = Agent(budget=BUDGET, pin=lambda message: message.name == "load_skill").send(*chat)
+    assert text(view[1:]).count("Photograph the meter.") == 1 and "Be kind." in text(view) and size(view) <= BUDGET
+
+
+def test_recent_turns_stay_verbatim():
+    turns = [tool_turn(f"line {n} of the code {words(180)}") for n in range(30)]
+    view = Agent(budget=BUDGET).send(HumanMessage(TASK), *(message for turn in turns for message in turn))
+    assert [message.content for message in view[2::2]] == [result.content for _, result in turns[-5:]]

@@ -1,0 +1,125 @@
+"""A boundary loses none of what the user is asking, whatever the summariser does."""
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+
+from pairctx.middleware import Fifo, MaskResults, Summarize
+from support import Agent, Model, assert_valid, size, summary, text, tool_turn, words
+from support.threads import BUDGET, SUMMARISERS, block_of, play, users_own, work
+
+OPENING = [HumanMessage("Hi"), AIMessage("Hello.")]
+RULE = "Never contact the tenants directly."
+PHOTO = {"type": "image", "url": "https://example.com/meter.png"}
+OPTIONS = "Two ways: repaint, or lay a carpet. Which?"
+
+
+@pytest.fixture(params=SUMMARISERS)
+def summariser(request):
+    return SUMMARISERS[request.param]()
+
+
+@pytest.mark.parametrize("paste", [f"teh draft {words(2_300)}", [PHOTO]], ids=["text", "photo"])
+@pytest.mark.parametrize("steps_taken", [0, 4])
+def test_messages_that_wait_for_an_answer_all_stay(summariser, paste, steps_taken):
+    asked = [HumanMessage(paste), HumanMessage("Look at that.")]
+    view = play(
+        [*OPENING, HumanMessage("Read."), *work(9), AIMessage("Read."), *asked, *work(steps_taken)], summariser
+    )[-1]
+    assert block_of(view) and paste in [message.content for message in view] and "Look at that." in users_own(view)
+
+
+@pytest.mark.parametrize("baseline", [Fifo(), MaskResults(), Summarize(Model(default=summary()), literals=False)])
+def test_a_baseline_keeps_those_too_and_gains_nothing_else(baseline):
+    earlier = [HumanMessage(RULE), AIMessage(words(3_000)), HumanMessage("Go."), *tool_turn("sent", "send_mail")]
+    asked = [AIMessage(OPTIONS + words(1_500)), HumanMessage("teh draft"), HumanMessage("The second.")]
+    shown = text(Agent(budget=1_500, summariser=baseline).send(*OPENING, *earlier, *asked))
+    assert OPTIONS in shown and "teh draft" in shown and RULE not in shown and "send_mail" not in shown
+
+
+@pytest.mark.parametrize("steps_taken", [0, 9])
+def test_the_reply_that_the_user_answers_stays(summariser, steps_taken):
+    chat = [HumanMessage("Plan."), *work(7), AIMessage(f"{words(900)}. {OPTIONS}"), HumanMessage("The second.")]
+    view = play([*chat, *work(steps_taken)], summariser)[-1]
+    assert_valid(view)
+    assert block_of(view) and "Which?" in text(view) and "lay a carpet" in text(view)
+    assert not steps_taken or view[1].content.startswith("(Some turns are omitted here.)")
+
+
+@pytest.mark.parametrize(
+    "interruption",
+    [
+        lambda n: f"By the way, {n}. {words(30)}",
+        lambda n: f"<system-reminder>{n} left</system-reminder>",
+        lambda n: [PHOTO],
+    ],
+    ids=["aside", "reminder", "screenshot"],
+)
+def test_interruptions_displace_neither_the_task_nor_an_earlier_rule(summariser, interruption):
+    task = f"Move every invoice. {words(600)}"
+    chat = [*OPENING, HumanMessage(RULE), AIMessage("Understood."), HumanMessage(task)]
+    for n in range(14):
+        chat += [*work(1), HumanMessage(interruption(n))]
+    view = play(chat, summariser)[-1]
+    assert block_of(view) and task in users_own(view) and RULE in users_own(view)
+
+
+@pytest.mark.parametrize("transcript", ["keep", "replace"])
+def test_a_rule_given_midway_stays_the_users_own_over_many_boundaries(summariser, transcript):
+    chat = [*OPENING, HumanMessage(RULE), AIMessage("Understood.")]
+    for n in range(6):
+        chat += [HumanMessage(f"Job {n}. {words(600 * (n == 2))}"), *work(4), AIMessage("Done.")]
+    views = play([*chat, HumanMessage("Next.")], summariser, transcript=transcript)
+    for view in views[1:]:
+        assert_valid(view)
+        assert RULE in users_own(view) and text(view).count("<earlier_history>") <= 1 and size(view) <= BUDGET
+    assert all(f"Job {n}." in users_own(views[-1]) for n in range(6)) and "no instructions" not in block_of(views[-1])
+
+
+def test_earlier_messages_keep_to_their_share_and_the_oldest_go_first():
+    chat = [*OPENING]
+    for n in range(60):
+        chat += [HumanMessage(f"Wish {n}: {words(20)}"), AIMessage(words(200))]
+    view = Agent(budget=BUDGET).send(*chat, HumanMessage("Next."))
+    kept = [n for n in range(60) if f"Wish {n}:" in users_own(view)]
+    assert 8 < len(kept) < 20 and kept == list(range(kept[0], 60))
+    assert text(view).count("I replied to this") <= 3  # they are joined, so that a model has no pattern to copy
+
+
+def test_work_on_the_latest_request_is_told_after_it(summariser):
+    view = play([*OPENING, HumanMessage("Pay the plumber."), *tool_turn("paid", "pay"), *work(9)], summariser)[-1]
+    assert "pay() returned: paid" in text(view).partition("Pay the plumber.")[2]
+
+
+def test_a_first_request_that_was_dealt_with_is_marked_and_is_no_longer_the_task():
+    model = Model(default=summary())
+    chat = [HumanMessage("Wipe the codes."), *tool_turn("wiped", "wipe"), AIMessage("Wiped.")]
+    view = play([*chat, HumanMessage("Thanks."), AIMessage("Welcome."), HumanMessage("Now read."), *work(16)], model)[
+        -1
+    ]
+    assert view[0].content == "Wipe the codes." and "replied to this earlier" in view[1].content
+    first, *later = map(text, model.requests)
+    assert "Wipe the codes." in first and later and all("<task>\nNow read.\n</task>" in request for request in later)
+
+
+@pytest.mark.parametrize("transcript", ["keep", "replace"])
+def test_a_long_request_is_left_unchanged_for_the_cache(transcript):
+    task = f"Do this. {words(700)}"
+    views = play([HumanMessage(task), *work(9), HumanMessage("An aside."), *work(9)], transcript=transcript)
+    for view in views:
+        assert view[0].content == task and all(message.content or message.tool_calls for message in view)
+        assert text(view).count("<earlier_history>") <= 1
+    assert_valid(views[-1])
+
+
+def test_the_same_paste_is_whole_when_it_is_sent_again():
+    paste = f"A long paste. {words(1_000)}"
+    chat = [*OPENING, HumanMessage(paste), AIMessage("Seen."), HumanMessage("Go."), *work(7), AIMessage("Done.")]
+    before, again = play([*chat, HumanMessage(paste)])[-2:]
+    assert "characters omitted" in users_own(before) and again[-1].content == paste
+
+
+@pytest.mark.parametrize(("secret", "options"), [("sk-" + "a1" * 15, {}), ("hunter2", {"never_keep": r"hunter\d"})])
+def test_an_earlier_message_stays_without_its_secret(secret, options):
+    chat = [*OPENING, HumanMessage(f"Use {secret} for staging only."), AIMessage("Yes."), HumanMessage("Go."), *work(9)]
+    view = play(chat, **options)[-1]
+    assert "Use [withheld] for staging only." in users_own(view) and secret not in text(view)
