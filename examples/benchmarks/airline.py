@@ -76,7 +76,7 @@ def langchain_agent(model, summariser, budget, system, **options):
 
 def judge(request, history, reply, budget):
     users = [message for message in history if message.type == "human"]
-    newest = history[max(at for at, message in enumerate(history) if message.type != "tool") :]
+    newest = history[max((at for at, message in enumerate(history) if message.type == "ai"), default=0) :]
     verbatim = {id(message): message for message in (users[0], users[-1], *newest)}.values()
     view = "\n".join(map(text, request))
     ids = needed_ids(history, reply) if tokens(history) > budget else []

@@ -29,7 +29,7 @@ _CROWD_WEIGHT = -0.25
 _LENGTH_WEIGHT = -1.5
 _SHORT_VALUE = 8
 _SAYS_NOTHING_ALONE = ("field", "number", "amount", "time")
-_HEADING = "Exact values from those turns:\n(Not all; oldest first; some may have been replaced since.)"
+_HEADING = "Exact values from those turns:\n(Partial, oldest first, perhaps replaced since.)"
 
 
 def rank(

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from .._messages import Entry, Turn, as_message, blocks, clip, media_in, media_kind, text_of
 
 BRIDGES = {"assistant": "(Some turns are omitted here.)", "user": "(Some turns are omitted here. Continue.)"}
-ANSWERED = "(I replied to this earlier. Those turns are omitted.)"
+ANSWERED = "(Replied to earlier; turns omitted.)"
 _BLANK = "[old result removed]"
 _NO_RESULT = "No result was recorded for this call. It may not have run."
 

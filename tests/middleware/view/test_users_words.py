@@ -82,7 +82,7 @@ def test_earlier_messages_keep_to_their_share_and_the_oldest_go_first():
     view = Agent(budget=BUDGET).send(*chat, HumanMessage("Next."))
     kept = [n for n in range(60) if f"Wish {n}:" in users_own(view)]
     assert 8 < len(kept) < 20 and kept == list(range(kept[0], 60))
-    assert text(view).count("I replied to this") <= 3  # they are joined, so that a model has no pattern to copy
+    assert text(view).count("Replied to earlier") <= 3  # they are joined, so that a model has no pattern to copy
 
 
 def test_work_on_the_latest_request_is_told_after_it(summariser):
@@ -96,7 +96,7 @@ def test_a_first_request_that_was_dealt_with_is_marked_and_is_no_longer_the_task
     view = play([*chat, HumanMessage("Thanks."), AIMessage("Welcome."), HumanMessage("Now read."), *work(16)], model)[
         -1
     ]
-    assert view[0].content == "Wipe the codes." and "replied to this earlier" in view[1].content
+    assert view[0].content == "Wipe the codes." and "Replied to earlier" in view[1].content
     first, *later = map(text, model.requests)
     assert "Wipe the codes." in first and later and all("<task>\nNow read.\n</task>" in request for request in later)
 
