@@ -136,11 +136,19 @@ def replacement(view: View, reducer: Reducer, write: Any = None) -> Any:
     """The write that makes the view, with the node's own write applied to it, the whole transcript."""
     if isinstance(write, Overwrite) or reducer == "none":
         return list(view.messages) if write is None else write
+    if isinstance(write, list):
+        write = _without_copies_of_ours(write, view)
     merged: Any = add_messages(list(view.messages), write or [])
     # LangGraph sends each message object that it has not seen to the message stream; a dict it leaves alone.
     ours = {id(entry.raw) for entry in view.entries if entry.position is None}
     clear = {"role": "remove", "id": REMOVE_ALL_MESSAGES, "content": ""}
     return [clear, *(_as_dict(message) if id(message) in ours else message for message in merged)]
+
+
+def _without_copies_of_ours(write: list[Any], view: View) -> list[Any]:
+    """A message of ours has no id, so the reducer would take a copy of it for a new message."""
+    ours = [entry.message for entry in view.entries if entry.position is None]
+    return [item for item in write if not (isinstance(item, BaseMessage) and item in ours)]
 
 
 def _as_dict(message: BaseMessage) -> dict[str, Any]:

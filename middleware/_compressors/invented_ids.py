@@ -12,7 +12,9 @@ _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # A model may rightly work these out, or write them in another form.
 _DERIVED = re.compile(
     rf"""\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}.* | (?:19|20)\d\d(?:-\d\d|[01]\d[0-3]\d(?:T.*)?)    # dates
-    | (?:\d\d?[-/]?)?(?:{_MONTH})[a-z]*[-/]?\d[\d/-]* | Q[1-4][-/]\d+
+    | (?:\d\d?[-/]?)?(?:{_MONTH})[a-z]*[-/]?\d[\d/-]* | \d\d?[-/.][^\W\d]{{3,10}}[-/.]\d{{2,4}}
+    | (?:Q[1-4]|H[12]|FY|CY)[-/]?\d{{2,4}} | (?:19|20)\d\d-(?:W\d\d?|Q[1-4]|H[12])
+    | \d+00 | \d+\.\d+/\w+    # round totals, and rates
     | [~+]?[\d.,:]{{1,7}}[a-z%]{{0,4}}(?:[-/x+][\d.,:]{{1,7}}[a-z%]{{0,4}})?(?:[-/][a-z]+)*    # ranges, quantities
     | \d{{1,3}}(?:\.\d{{3}})+ | \d+\.\d+
     | (?:step|line|lines|item|page|turn|row|day|week|part|phase|option|top)-?\d[\d-]*""",
@@ -46,6 +48,6 @@ def _is_an_id(value: str, kind: str) -> bool:
 def _stands_in(shown: str, value: str) -> bool:
     """Letter case and separators may differ, and a hash may be abbreviated."""
     characters = [re.escape(character) for character in value if character.isalnum()]
-    start = r"(?<![0-9])" if value[0].isdigit() else ""
+    start = r"(?<![0-9])" if value[0].isdigit() else r"(?<![A-Za-z])|(?<=\\[nt])"
     end = "" if _HASH.fullmatch(value) and not value.isdigit() else r"(?![A-Za-z0-9])"
-    return re.search(start + r"[\W_]{0,3}".join(characters) + end, shown, re.IGNORECASE) is not None
+    return re.search(f"(?:{start})" + r"[\W_]{0,3}".join(characters) + end, shown, re.IGNORECASE) is not None

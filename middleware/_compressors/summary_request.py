@@ -25,7 +25,7 @@ class Passage:
             attributes += f' name="{safe_name}"'
         if isinstance(message, ToolMessage) and has_error_status(message):
             attributes += ' status="error"'
-        return cls(attributes, span.redact(full_text(message)))
+        return cls(attributes, full_text(message, redact=span.redact))
 
     @property
     def quoted(self) -> str:

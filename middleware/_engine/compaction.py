@@ -13,7 +13,7 @@ from .._errors import cause_of
 from .._literals import Finder
 from .._messages import Entry, digest, name_of, text_of
 from .._policy import Policy
-from .._view import Notes, Plan, View, open_requests, part, shares, take_notes
+from .._view import Notes, Plan, View, assemble, open_requests, part, shares, take_notes
 from .records import BoundaryRecord
 from .request import Request
 
@@ -167,7 +167,7 @@ class Compaction:
         has_backlog = view.first_unsummarised < view.cut
         if has_masked_results or has_backlog or not shows_whole_summary:
             return []
-        entries = view.entries_before(max(view.tail, plan.view.cut), next_role="user")
+        entries = assemble(view, max(view.tail, plan.view.cut), next_role="user")
         return [*self.request.frame.system, *(entry.message for entry in entries)]
 
     def _boundary_id(self, after: View) -> str:

@@ -30,6 +30,7 @@ USER_MESSAGES = "user_messages"
 """The field that stands for all that the user says."""
 
 _SHORT_TEXT = 300
+_MOST_KEYS = 300  # each is a search of the whole text
 _FIGURES = ("number", "time", "amount", "date")
 
 
@@ -49,15 +50,23 @@ class Finder:
     fields: Sequence[str] = ()
     """The prompt's guidance names these. Any value under one counts, plain words too."""
 
-    def find(self, entries: Sequence[Entry], step: int) -> list[LiteralValue]:
-        """The literals of the entries, in order. `step` is the step that the first of them follows."""
+    def find(self, entries: Sequence[Entry], step: int, *, after_a_value: bool = False) -> list[LiteralValue]:
+        """The literals of the entries, in order.
+
+        `step` is the step that the first of them follows, and `after_a_value` whether the user may just have given one.
+        """
         found: list[LiteralValue] = []
         places_of_results: dict[str, _Place] = {}
         actions = iter(actions_in(entry.message for entry in entries))
         for entry in entries:
             if entry.role == "assistant":
                 step += 1
-            found += _sightings(self._in_content(entry, places_of_results), entry.role, step)
+            literals = self._in_content(entry, places_of_results)
+            if entry.role == "user":
+                quotations = _quotations(self.privacy.conceal(_text_in(entry)), literals, is_follow_up=after_a_value)
+                after_a_value = bool(literals)
+                literals += quotations
+            found += _sightings(literals, entry.role, step)
             for call in calls_of(entry.message):
                 places_of_results[call["id"]] = _Place(call["name"] or "", owner_of(call["args"]))
                 found += _sightings(self._in_call(next(actions)), "call", step)
@@ -79,11 +88,7 @@ class Finder:
         if answered := answers_of(entry.message):
             place = places_of_results.get(answered[0], place)
         field = USER_MESSAGES if entry.role == "user" else place.label
-        text = without_notices(text_of(entry.message.content))
-        literals = list(self._in_text(text, place._replace(is_wanted=self._wants(field))))
-        if entry.role == "user":
-            literals += _quotations(self.privacy.conceal(text), literals)
-        return literals
+        return list(self._in_text(_text_in(entry), place._replace(is_wanted=self._wants(field))))
 
     def _in_text(self, text: str, place: _Place) -> Iterator[LiteralValue]:
         if text.lstrip().startswith(("{", "[")):
@@ -106,13 +111,17 @@ class Finder:
             yield from self._wanted_in_prose(text, place)
 
         is_short = len(text) <= _SHORT_TEXT
+        keys_to_look_for = _MOST_KEYS
         for value, kind in shapes_in(text):
             # The text of an argument may be what an edit removes, so its keys say nothing of what holds now.
             if kind == "name" or (place.is_argument and kind not in ("number", "time")):
                 yield LiteralValue(value, kind, kind)
-            elif place.is_argument:
                 continue
-            elif key := key_of(value, text):
+            if place.is_argument:
+                continue
+            keys_to_look_for -= 1
+            key = key_of(value, text) if keys_to_look_for >= 0 else ""
+            if key:
                 yield LiteralValue(value, kind, key, place.owner, structured=True)
             elif is_short and kind in _FIGURES:  # the tool or the field is then the best hint of what it means
                 yield LiteralValue(value, kind, f"{kind} in {place.label}" if place.label else kind, place.owner)
@@ -198,11 +207,20 @@ def _sightings(literals: list[LiteralValue], source: str, step: int) -> list[Lit
     ]
 
 
-def _quotations(text: str, literals: list[LiteralValue]) -> list[LiteralValue]:
-    """What the user said about a value matters as much as the value: "never delete" or "delete"."""
+def _text_in(entry: Entry) -> str:
+    return without_notices(text_of(entry.message.content))
+
+
+def _quotations(text: str, literals: list[LiteralValue], *, is_follow_up: bool) -> list[LiteralValue]:
+    """What the user said about a value matters as much as the value: "never delete" or "delete".
+
+    So does their next message, which may take it back.
+    """
     # A word such as "PayPal" only looks like a name from code.
     values = [value for value, kind, *_ in literals if kind != "name" or not value.isalpha() or f"`{value}`" in text]
     passages = dict.fromkeys(passage_with(value, text) for value in values if value in text)
+    if is_follow_up and not passages:
+        passages = {passage_with(text.strip()[:1], text): None}
     return [LiteralValue(passage, QUOTATION) for passage in passages if passage]
 
 

@@ -4,7 +4,18 @@ A rule that differs by provider goes in `providers.py`.
 """
 
 from .actions import Action, ErrorPattern, ErrorRule, actions_in, has_error_status, is_error, judge_actions
-from .content import blocks, calls_of, full_text, leaves, media_in, media_kind, text_of, to_json, without_results
+from .content import (
+    blocks,
+    calls_of,
+    full_text,
+    leaves,
+    map_strings,
+    media_in,
+    media_kind,
+    text_of,
+    to_json,
+    without_results,
+)
 from .data import as_data, is_data
 from .entries import Entry, answers_of, as_message, digest, rewrite
 from .models import as_model, name_of, reply_limit, window_of
@@ -68,6 +79,7 @@ __all__ = [
     "judge_actions",
     "largest",
     "leaves",
+    "map_strings",
     "media_in",
     "media_kind",
     "most_that_fit",

@@ -1,7 +1,7 @@
 """A message's content as text, whatever blocks it is made of."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -70,12 +70,23 @@ def text_of(content: Any, *, reasoning: bool = False) -> str:
     return "\n".join(_block_text(block) for block in blocks(content) if block.get("type") not in skipped)
 
 
-def full_text(message: BaseMessage, *, reasoning: bool = False) -> str:
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of nested data with each string changed. A pattern must see a string before JSON has escaped it."""
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def full_text(message: BaseMessage, *, reasoning: bool = False, redact: Callable[[str], str] | None = None) -> str:
     """The message's content, followed by its calls."""
     parts = [text_of(message.content, reasoning=reasoning)]
     for call in calls_of(message):
-        parts.append(f"{call['name']}({to_json(call['args'])})")
-    return "\n".join(filter(None, parts))
+        args = map_strings(call["args"], redact) if redact else call["args"]
+        parts.append(f"{call['name']}({to_json(args)})")
+    text = "\n".join(filter(None, parts))
+    return redact(text) if redact else text
 
 
 def calls_of(message: BaseMessage) -> list[Block]:

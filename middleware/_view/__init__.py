@@ -1,6 +1,7 @@
 """The view, its saved state, what to fold, and the block that replaces it. Nothing here does I/O."""
 
 from . import shares
+from .assembly import assemble
 from .block import write_block
 from .frame import Frame
 from .notes import Notes, take_notes
@@ -25,6 +26,7 @@ __all__ = [
     "Shares",
     "State",
     "View",
+    "assemble",
     "block_in",
     "fit_to_window",
     "holds_block",

@@ -126,7 +126,7 @@ class _BlockWriter:
         chosen = self._while_fitting(render, [], asked_for, min(free, most_asked_for))
         chosen = self._while_fitting(render, chosen, others, min(free, share + self._size(render(chosen))))
         # Bare figures are many and seldom needed, so they take no room that would bring the next boundary nearer.
-        spare = part(plan.budget, fixed.BARE_FIGURES) - plan.view.tokens - self._used
+        spare = part(plan.budget, fixed.BARE_FIGURES) - plan.must_stay - self._used
         self._add(render(self._while_fitting(render, chosen, figures, min(share // 2, spare))))
 
     def _quotations(self, literals: list[LiteralValue], room: int) -> str:

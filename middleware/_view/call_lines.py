@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pairctx.triggers._features import kind_of_tool
 
-from .._messages import Action, digest, outcome_of, text_of, to_json, without_colours
+from .._messages import Action, digest, map_strings, outcome_of, text_of, to_json, without_colours
 
 CHANGES = 2
 MAY_CHANGE = 1
@@ -26,8 +26,9 @@ _READING_PROGRAM = re.compile(
     r"|git (?:diff|log|show|status|grep)\b"
 )
 _WRITING_COMMAND = re.compile(
-    r"(?<![\d&=-])>(?!\s*/dev/null)|\bsed -i|\b(?:rm|mv|cp|tee|git (?:commit|push|checkout))\b"
+    r"(?<![\d&=-])>(?!\s*/dev/null)|\bsed -i| -delete\b|\b(?:rm|mv|cp|tee|git (?:commit|push|checkout))\b"
 )
+_OTHER_CHANGES = re.compile(r"charge|mail|notify|purchase|issue_|schedul|invite|grant|revoke", re.IGNORECASE)
 _LONG_PATH = re.compile(r"(?<![^\s=\"'])/[\w./@+-]{30,}(?=(?:/[\w.@+-]+){3})")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _SIGN_OF_CAUSE = re.compile(r"\W*(?:[\w.]*(?:error|exception)|fatal|fail(?:ed|ure)?)\b.*\w", re.IGNORECASE)
@@ -63,7 +64,7 @@ def line_for(action: Action, tool_kinds: Mapping[str, str], conceal: Callable[[s
     arguments = _arguments(action.args, conceal)
     outcome = outcome_of(action)
     weight = _weight(action, tool_kinds)
-    if "skill" in f"{action.name}({arguments})".lower():
+    if "skill" in action.name.lower() or "SKILL.md" in arguments:
         weight = CHANGES  # the agent must know that it had loaded one, or it will not load it again
 
     runs_a_program = weight > READS and " " in _command_of(action)
@@ -125,7 +126,7 @@ def _weight(action: Action, tool_kinds: Mapping[str, str]) -> int:
         return _weight_of_command(command)
     kind = kind_of_tool(action.name, tool_kinds, default="unknown")
     if kind == "unknown":
-        return MAY_CHANGE
+        return CHANGES if _OTHER_CHANGES.search(action.name) else MAY_CHANGE
     return READS if kind == "read" else CHANGES
 
 
@@ -136,13 +137,18 @@ def _command_of(action: Action) -> str:
 
 def _weight_of_command(command: str) -> int:
     """A shell's or an editor's name does not say what one call of it does."""
-    unquoted = _QUOTED.sub("", command.partition("\n")[0])
+    unquoted = _QUOTED.sub("", _without_document(command))
     if _WRITING_COMMAND.search(unquoted):
         return CHANGES
-    if all(_READING_PROGRAM.match(step.strip()) for step in re.split(r"&&|\|\|?|;", unquoted)):
+    if all(_READING_PROGRAM.match(step.strip()) for step in re.split(r"&&|\|\|?|[;\n]", unquoted.strip())):
         return READS
     is_editors_verb = command.isidentifier() and kind_of_tool(command, {}) == "write"
     return CHANGES if is_editors_verb else MAY_CHANGE
+
+
+def _without_document(command: str) -> str:
+    """The text after a "<<" is data for the command, and no command itself."""
+    return command.partition("\n")[0] if "<<" in command.partition("\n")[0] else command.partition("<<")[0]
 
 
 def _arguments(args: Any, conceal: Callable[[str], str]) -> str:
@@ -152,13 +158,16 @@ def _arguments(args: Any, conceal: Callable[[str], str]) -> str:
     parts = []
     room = _LONGEST_ARGUMENTS
     for name, value in args.items():
-        text = conceal(value if isinstance(value, str) else to_json(value))
+        text = conceal(value if isinstance(value, str) else to_json(map_strings(value, conceal)))
         text = _with_short_paths(text[:_LONGEST_SOURCE])
         with_key = f"{name}: {text[:_LONGEST_ARGUMENTS]}\n{to_json({name: text[:_LONGEST_ARGUMENTS]})}"
         if conceal(with_key) != with_key:
             text = _MORE  # a pattern knows the secret by its key
-        is_one_value = len(text) <= _LONGEST_ARGUMENTS and len(text.split()) == 1
-        if not is_one_value and (len(text) > _LONGEST_SIDE_ARGUMENT or "\n" in text):
+        if name == "command" and "<<" not in text:
+            text = text.strip().replace("\n", " ⏎ ")  # a later line may be the one that matters
+        is_values = not isinstance(value, str) or len(text.split()) == 1 or "@" in text
+        stays_whole = len(text) <= (_LONGEST_ARGUMENTS if is_values else _LONGEST_SIDE_ARGUMENT) and "\n" not in text
+        if not stays_whole:
             text = _start_of(text, room)
             room = 0
         parts.append(f"{name}={text}")

@@ -1,11 +1,21 @@
 """What code notes down of the folded turns, and carries from boundary to boundary: calls, the plan, and literals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
-from .._literals import Finder, Hidden, LiteralValue, rank
-from .._messages import Action, Entry, actions_in, calls_of, entries_of, full_text, leaves, outcome_of, to_json
+from .._literals import QUOTATION, Finder, Hidden, LiteralValue, rank
+from .._messages import (
+    Action,
+    Entry,
+    actions_in,
+    calls_of,
+    entries_of,
+    full_text,
+    leaves,
+    map_strings,
+    outcome_of,
+    to_json,
+)
 from . import shares as fixed
 from .call_lines import CallLine, best_of, grouped, line_for
 from .frame import Frame
@@ -29,27 +39,33 @@ class Notes:
 def take_notes(plan: Plan, finder: Finder, frame: Frame, tool_kinds: Mapping[str, str]) -> Notes:
     """The thread's notes, with what this boundary folds added to them."""
     state = plan.view.state
-    # A thread that was last folded with no lines for its calls gets them from its start.
-    with_calls = plan.folded if state.calls else plan.messages_from(0)
-    texts = chain(
-        (full_text(entry.message) for entry in with_calls),
-        (f"{literal.label}: {literal.value}" for literal in state.literals if finder.privacy.never),
-        ["\n".join(literal.value for literal in state.literals)],
-    )
-    hidden = finder.privacy.hidden_in(texts)
-    actions = actions_in(entry.message for entry in with_calls)
+    # An earlier release noted neither calls nor quotations, so a thread of its making is read from the start.
+    has_notes = state.calls or any(literal.kind == QUOTATION for literal in state.literals)
+    entries = plan.folded if has_notes else plan.messages_from(0)
+    actions = actions_in(entry.message for entry in entries)
+    literals = _best_literals(plan, entries, finder, frame)
+    hidden = finder.privacy.hidden_in(_readings(entries, actions, literals))
     return Notes(
         calls=_calls(plan, actions, tool_kinds, hidden),
-        todo_list=hidden.concealed(latest_todo_list(plan.view, actions) or state.todo_list),
-        literals=_literals(plan, finder, frame, hidden),
+        todo_list=hidden.concealed(latest_todo_list(plan.view, actions, hidden.concealed) or state.todo_list),
+        literals=tuple(hidden.removed_from(literals)),
     )
 
 
-def latest_todo_list(view: View, actions: Sequence[Action]) -> str:
+def latest_todo_list(view: View, actions: Sequence[Action], conceal: Callable[[str], str] = str) -> str:
     for action in reversed(actions):
         if action.name in view.layout.plan_tools and outcome_of(action) == "returned":
-            return f"{action.name}({to_json(action.args)})"
+            return f"{action.name}({to_json(map_strings(action.args, conceal))})"
     return ""
+
+
+def _readings(entries: Sequence[Entry], actions: Sequence[Action], literals: Sequence[LiteralValue]) -> Iterator[str]:
+    """Each form in which a pattern might know a secret: as it was sent, unescaped, and after its key."""
+    for entry in entries:
+        yield full_text(entry.message)
+    for action in actions:
+        yield "\n".join(value for _, value in leaves(action.args) if isinstance(value, str))
+    yield "\n".join(f"{literal.label}: {literal.value}" for literal in literals)
 
 
 def _calls(
@@ -64,15 +80,15 @@ def _calls(
     return tuple(best_of(grouped(lines), most))
 
 
-def _literals(plan: Plan, finder: Finder, frame: Frame, hidden: Hidden) -> tuple[LiteralValue, ...]:
+def _best_literals(plan: Plan, entries: Sequence[Entry], finder: Finder, frame: Frame) -> list[LiteralValue]:
     view = plan.view
-    folded = [entry for entry in plan.folded if not _is_always_in_view(entry, view)]
+    folded = [entry for entry in entries if not _is_always_in_view(entry, view)]
     steps_since = count_steps([*folded, *entries_of(view.turns[view.cut :])])
-    found = finder.find(folded, step=view.steps - steps_since)
+    has_quoted = any(literal.kind == QUOTATION for literal in view.state.literals)
+    found = finder.find(folded, step=view.steps - steps_since, after_a_value=has_quoted)
     ranked = rank(view.state.literals, found, view.steps, _parameters(view, frame))
     tokens = max(literal_tokens(plan.budget, plan.shares), part(plan.budget, fixed.ASKED_FOR_LITERALS))
-    best = ranked[: max(tokens // _LEAST_TOKENS_PER_LITERAL, _LEAST_LITERALS)]
-    return tuple(hidden.removed_from(best))
+    return ranked[: max(tokens // _LEAST_TOKENS_PER_LITERAL, _LEAST_LITERALS)]
 
 
 def _is_always_in_view(entry: Entry, view: View) -> bool:

@@ -6,11 +6,10 @@ from functools import cache, partial
 
 from .._messages import Entry, entries_of, largest
 from . import shares as fixed
-from .earlier_messages import Kept, earlier_user_messages, within
+from .earlier_messages import Kept, earlier_user_messages, what_the_request_answers
 from .placement import frame_block
 from .rewriting import is_ours
 from .shares import Shares, part
-from .standing import last_final_reply, open_requests
 from .view import View
 from .window import fit_to_window
 
@@ -25,6 +24,8 @@ class Plan:
     is_worthwhile: bool
     shares: Shares = field(default_factory=Shares)
     previous_cut: int = 0
+    must_stay: int = 0
+    """The size of the view with only what must stay."""
     block_target: int = 0
     """What the block should add, so that the next boundary is not due at once."""
     block_limit: int = 0
@@ -104,6 +105,7 @@ def plan_folding(before: View, shares: Shares, wanted: int | None, capacity: int
         is_worthwhile=_is_worthwhile(before, after, wanted, capacity, target if is_crowded else None),
         shares=shares,
         previous_cut=before.cut,
+        must_stay=least.tokens,
         block_target=target,
         block_limit=limit,
         essentials_limit=budget - after.tokens if is_roomy else max(limit, budget),
@@ -141,7 +143,10 @@ def _with_optional_turns(view: View, least: View, cut: int, shares: Shares, budg
         if not shares.user_messages:
             return []
         messages = earlier_user_messages(view, cut, part(budget, shares.user_messages))
-        return messages + _answered_reply(view, cut, part(budget, fixed.ANSWERED_REPLY))
+        context = what_the_request_answers(
+            view, cut, reply_room=part(budget, fixed.ANSWERED_REPLY), subject_room=part(budget, fixed.SUBJECT)
+        )
+        return list({turn.at: turn for turn in messages + context}.values())
 
     kept = kept_before(cut)
     # A compaction under the budget must gain something too, so it goes by the view's own size.
@@ -150,14 +155,6 @@ def _with_optional_turns(view: View, least: View, cut: int, shares: Shares, budg
     if start < cut:
         return _folded_at(view, start, kept_before(start))
     return _folded_at(view, cut, kept) if kept else least
-
-
-def _answered_reply(view: View, cut: int, room: int) -> list[Kept]:
-    """A request such as "The second. Go ahead." means nothing without it."""
-    reply = last_final_reply(view.turns, len(view.turns))
-    if reply is None or reply >= cut or reply in view.standing(cut) or not open_requests(view.own_turns):
-        return []
-    return [within(view, reply, max(room, 2 * fixed.LEAST_BLOCK_TOKENS))]
 
 
 def _start_of_recent(view: View, cut: int, room: int, most: int) -> int:

@@ -86,6 +86,8 @@ class Reading:
         old = self._transcript.items
         is_reloaded = not all(map(operator.is_, old, transcript))  # each call of a graph loads its checkpoint anew
         if is_reloaded:
+            if not all(map(operator.is_, map(type, old), map(type, transcript))):
+                return None  # a message that has become a dict has equal fields
             self._transcript.move_to(list(transcript[: len(old)]))
         if not (self.view and self._transcript.is_unchanged() and self._rewritten.is_unchanged()):
             return None

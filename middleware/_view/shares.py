@@ -36,6 +36,8 @@ KEPT_TURNS = 1 / 2
 """The turns that `keep_turns` asks for stay only while the view is within this."""
 ANSWERED_REPLY = 1 / 8
 """The reply that the open request answered is shortened to this, once the agent has started work."""
+SUBJECT = 1 / 4
+"""The messages about which that reply asked a question stay whole, if they are within this."""
 LEAST_FREE = 1 / 4
 """With less than this free, the view is crowded."""
 OVERSHOOT = 1 / 4
@@ -48,7 +50,7 @@ OVERSIZED_MESSAGES = 1 / 2
 """Messages that cannot fit the window are shortened to this, so that there is room to work."""
 ASKED_FOR_LITERALS = 1 / 8
 BARE_FIGURES = 1 / 3
-"""Bare figures are added only while the view is within this."""
+"""Bare figures are added only while the block and what must stay are within this."""
 WELL_UNDER = 3 / 4
 """A view within this needs no further stage."""
 AFTER_TRIMMING = 1 / 2

@@ -80,4 +80,7 @@ def _gist(turn: Turn, plan_tools: Collection[str]) -> str:
 
 def _has_words(content: object) -> bool:
     text = text_of([block for block in blocks(content) if not media_kind(block)])
-    return bool(_REMINDER.sub("", text).strip())
+    text = text.strip()
+    while reminder := _REMINDER.match(text):
+        text = text[reminder.end() :].lstrip()
+    return bool(text)

@@ -18,19 +18,16 @@ from .._messages import (
     entries_of,
     full_text,
     text_of,
+    words_beside_results,
 )
-from .joining import with_earlier_messages_joined
-from .placement import with_block, without_block
+from .assembly import assemble
+from .placement import without_block
 from .rewriting import (
     BRIDGES,
-    after_omitted_turns,
     blanked,
-    bridge,
     clipped,
     is_bridge,
-    missing_results,
     without_media,
-    written,
 )
 from .shares import WORTH_CACHING
 from .standing import is_from_user, last_final_reply, latest_with_words, open_requests, start_of_tail, without_copies
@@ -75,7 +72,7 @@ class View:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        return self.entries_before(len(self.turns), next_role="assistant")
+        return assemble(self, len(self.turns), next_role="assistant")
 
     @cached_property
     def messages(self) -> list[Any]:
@@ -92,54 +89,6 @@ class View:
     @cached_property
     def text(self) -> str:
         return "\n".join(full_text(entry.message) for entry in self.entries)
-
-    def entries_before(self, end: int, next_role: str) -> list[Entry]:
-        """The view of the first `end` turns, ready for a message from `next_role` to follow."""
-        entries: list[Entry] = []
-        block = self.state.block
-        needs_own_message = bool(block) and self.carrier is None
-        last_role = "assistant"
-        was_answered = False
-        after_gap = bool(block)  # so that the view opens with a user message
-        for at, turn in enumerate(self.turns[:end]):
-            if not self.shows(at):
-                after_gap = True
-                continue
-            shown = self.shown_turn(at)
-            if turn.role == "system":
-                entries += shown
-                continue
-
-            if needs_own_message:  # no user message comes before the cut
-                entries.append(written(self.turns, role="user", content=block))
-                last_role = "user"
-                needs_own_message = False
-            elif block and at == self.carrier:
-                shown = self._with_block(shown[0], answered=at < self.answered_until)
-
-            if after_gap and last_role == "user" and at + 1 == self.answered_until:
-                shown = [after_omitted_turns(shown[0])]
-            if after_gap:
-                entries += bridge(last_role, turn.role, self.turns, answered=was_answered)
-            entries += shown
-            if turn.unanswered:
-                entries += missing_results(turn, self.turns)
-            last_role = entries[-1].role
-            was_answered = turn.role == "user" and len(shown) == 1 and at < self.answered_until
-            after_gap = turn.is_mended
-
-        if after_gap or next_role == "user":
-            entries += bridge(last_role, next_role, self.turns, answered=was_answered)
-        if self.state.joins_messages:
-            return with_earlier_messages_joined(entries, self.turns)
-        return entries
-
-    def _with_block(self, carrier: Entry, *, answered: bool) -> list[Entry]:
-        block = self.state.block
-        if not self.state.block_stands_apart:
-            return [carrier.rewritten(content=with_block(carrier.message.content, block))]
-        between = bridge("user", "user", self.turns, answered=answered)
-        return [carrier, *between, written(self.turns, role="user", content=block)]
 
     def shows(self, at: int) -> bool:
         turn = self.turns[at]
@@ -160,12 +109,20 @@ class View:
         turn = self.turns[at]
         shown = [self.shown(entry) for entry in self.own_turns[at].entries]
         if turn.is_spoken and turn.anchor in self.state.shortened:
-            return [self.shortened(shown[0], self.state.shortened[turn.anchor])]
+            return [self.shortened(self.speech(at), self.state.shortened[turn.anchor])]
         if turn.is_spoken and at < self.media_removed_until:
             shown = [without_media(entry) for entry in shown]
         if at < self.masked_until and not self.layout.pins(turn):
             shown = [blanked(entry) for entry in shown]
         return shown
+
+    def speech(self, at: int) -> Entry:
+        """The turn's one message, or else the user's words alone where they share a message with its results."""
+        first, *results = self.own_turns[at].entries
+        for result in results:
+            if words := words_beside_results(result):
+                return result.rewritten(content=words)
+        return self.shown(first)
 
     def shortened(self, entry: Entry, characters: int) -> Entry:
         text = self.layout.conceal(text_of(entry.message.content))

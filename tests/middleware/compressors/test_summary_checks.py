@@ -31,7 +31,9 @@ def test_a_summary_that_repeats_the_prompt_is_unusable(reply):
     assert fallback == "the summary repeats its instructions" and "What the user wants" not in block
 
 
-@pytest.mark.parametrize("invented", ["ORD-99999", "ORD-5512", "bob@example.org", "https://example.org/x", "48213377"])
+@pytest.mark.parametrize(
+    "invented", ["ORD-99999", "ORD-5512", "bob@example.org", "https://example.org/x", "48213377", "R-55121"]
+)
 def test_an_id_that_the_summariser_was_never_shown_is_not_passed_on(invented):
     block, fallback = after_summary(summary(f"Refunded {invented} in full."))
     assert fallback is None and "Refunded [unverified id removed] in full." in block
@@ -52,6 +54,9 @@ def test_an_id_that_the_summariser_was_never_shown_is_not_passed_on(invented):
         "10-15",
         "120ms",
         "45kg",
+        "12500000",
+        "14-Mär-2031",
+        "FY2031",
         "24-hour",
         "DE89370400440532013000",
         "9fceb02",

@@ -66,6 +66,11 @@ def test_the_users_corrections_come_in_order_and_with_a_warning():
     assert block.index("may have replaced") < block.index("GB11") < block.index("I was wrong. Pay GB22")
 
 
+def test_a_value_that_the_user_took_back_is_not_quoted_without_that():
+    block = block_after(*said("Pay GB11-4400-1111.", "That was wrong, do not use that account.", "Nice weather."))
+    assert '"Pay GB11-4400-1111."\n"That was wrong, do not use that account."' in block and "weather" not in block
+
+
 @pytest.mark.parametrize("days", [["01", "02"], ["02", "01", "02"]])
 @pytest.mark.parametrize("summariser", [None, Model(default=summary("It is on 2031-03-02."))])
 def test_a_value_that_a_record_no_longer_has_is_marked(days, summariser):

@@ -11,7 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from pairctx.middleware import Extract, SettingsError
-from support import TASK, THREAD, Agent, Model, call, lookup, make_compactor, size, text, tool_turn, words
+from support import TASK, THREAD, Agent, Model, call, lookup, make_compactor, size, summary, text, tool_turn, words
 from support.threads import BUDGET, SUMMARISERS, block_of, play, work
 
 TODOS = [{"content": f"Job number {n}, {words(15)}", "status": "pending"} for n in range(12)]
@@ -47,6 +47,14 @@ def test_a_message_that_was_sent_stays_on_record_over_many_boundaries(summariser
         ("bash: refund: command not found", "failed"),
         ("The last command <command>x\ny</command> timed out and has been killed.", "failed"),
         ("Invalid `order`: A-17", "failed"),
+        ("Cancelled by user request. Refund issued.", "returned"),
+        ("User application rejected and email sent.", "returned"),
+        ("Failed: 0, sent: 412", "returned"),
+        ("Invalid rows removed: 31", "returned"),
+        ('{"error": "none", "sent": true}', "returned"),
+        ('{"data": {"id": 1}, "success": false}', "failed"),
+        ("{'success': False}", "failed"),
+        ("Wall time: 1 s\nProcess exited with code 1\nOutput:\nnothing", "failed"),
         ("The user rejected this call.", "refused"),
     ],
 )
@@ -85,6 +93,7 @@ def test_a_failure_and_a_success_of_one_call_are_both_told_in_order():
         ("delete_file", {"file": "x"}, {}),
         ("zap", {"file": "x"}, {"tool_kinds": {"zap": "write"}}),
         ("bash", {"command": "cat a > x"}, {}),
+        ("bash", {"command": "find . -delete"}, {}),
         ("read_file", {"file": "/skills/meters/SKILL.md"}, {}),
     ],
 )
@@ -117,6 +126,27 @@ def test_long_paths_still_tell_files_apart():
     edits = [message for name in "ab" for message in tool_turn("ok", "edit", path=f"{folder}{name}.py", new=words(99))]
     block = block_after(*edits)
     assert all(f"edit(path=…/deep/deep/{name}.py," in block and f"{folder}{name}.py" in block for name in "ab")
+
+
+def test_neither_a_first_line_nor_a_long_body_hides_what_a_call_did():
+    recipients = [f"tenant{n}@example.org" for n in range(4)]
+    turns = [
+        *tool_turn("", "bash", command="cd /srv\nrm -rf data"),
+        *tool_turn("", "send", body=words(99), to=recipients),
+    ]
+    block = block_after(*turns)
+    assert "bash(command=cd /srv ⏎ rm -rf data)" in block and f"to={json.dumps(recipients)})" in block
+
+
+def test_a_secret_that_json_escapes_is_left_out_of_the_block_and_of_the_summarisers_request():
+    model = Model(default=summary())
+    turns = tool_turn("ok", "write_file", path="c.json", content='{"password": "tops3cretpw"}')
+    turns += tool_turn("ok", "write_todos", todos=['set "password": "innerpw"', "file\n123-45-6789"])
+    agent = Agent(budget=BUDGET, summariser=model, never_keep=[r'password"?: "?\S+', r"\b\d{3}-\d\d-\d{4}"])
+    shown = block_of(agent.send(HumanMessage(TASK), *turns, *work(9))) + text(model.requests[0])
+    assert (
+        "The latest plan" in shown and [secret for secret in ("s3cret", "innerpw", "45-6789") if secret in shown] == []
+    )
 
 
 def test_a_secret_in_a_call_is_left_out():

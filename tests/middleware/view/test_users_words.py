@@ -1,10 +1,27 @@
 """A boundary loses none of what the user is asking, whatever the summariser does."""
 
+import re
+from copy import deepcopy
+from typing import TypedDict
+
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
 
 from pairctx.middleware import Fifo, MaskResults, Summarize
-from support import Agent, Model, assert_valid, size, summary, text, tool_turn, words
+from support import (
+    THREAD,
+    Agent,
+    Model,
+    assert_valid,
+    make_compactor,
+    plain_graph,
+    size,
+    summary,
+    text,
+    tool_turn,
+    words,
+)
 from support.threads import BUDGET, SUMMARISERS, block_of, play, users_own, work
 
 OPENING = [HumanMessage("Hi"), AIMessage("Hello.")]
@@ -83,6 +100,59 @@ def test_earlier_messages_keep_to_their_share_and_the_oldest_go_first():
     kept = [n for n in range(60) if f"Wish {n}:" in users_own(view)]
     assert 8 < len(kept) < 20 and kept == list(range(kept[0], 60))
     assert text(view).count("Replied to earlier") <= 3  # they are joined, so that a model has no pattern to copy
+
+
+def test_a_correction_in_the_middle_of_work_is_not_skipped():
+    chat = [*OPENING, HumanMessage("Send it to Anna."), *work(1), HumanMessage("Not to Anna, she has left.")]
+    for name in ("first", "second", "third"):
+        chat += [*work(1), HumanMessage(f"The {name} log. {words(140)}")]
+    assert "Not to Anna" in users_own(play([*chat, *work(9)])[-1])
+
+
+def test_short_answers_that_repeat_all_stay_in_order():
+    chat = [*OPENING]
+    for answer in ("yes", "no", "yes", "Go."):
+        chat += [HumanMessage(answer), AIMessage("Then I will see.")]
+    assert re.findall(r"\b(?:yes|no)\b", users_own(play([*chat, HumanMessage("On."), *work(9)])[-1])) == [
+        "yes",
+        "no",
+        "yes",
+    ]
+
+
+@pytest.mark.parametrize("subject", [f"Translate this. {words(900)}", [PHOTO]], ids=["draft", "photo"])
+def test_what_the_agent_asked_a_question_about_stays_whole(subject):
+    chat = [*OPENING, HumanMessage(subject), AIMessage("Into which language?"), HumanMessage("French."), *work(9)]
+    view = play(chat)[-1]
+    assert block_of(view) and subject in [message.content for message in view]
+
+
+def test_a_rule_beside_a_result_in_anthropics_format_stays():
+    views, messages = [], [{"role": "user", "content": "Tidy up."}]
+    for n in range(12):
+        said = [{"type": "text", "text": rule} for rule in {0: [RULE], 1: ["Be brief."]}.get(n, [])]
+        messages.append(
+            {"role": "assistant", "content": [{"type": "tool_use", "id": f"u{n}", "name": "f", "input": {}}]}
+        )
+        messages.append(
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": f"u{n}", "content": words(500)}, *said]}
+        )
+    app = plain_graph(None, TypedDict("State", {"messages": list}), lambda state: views.append(state["messages"]))
+    make_compactor(budget=BUDGET, on_error="raise").wrap(app.compile()).invoke({"messages": messages})
+    roles = [message["role"] for message in views[0]]
+    assert {"role": "user", "content": RULE} in views[0] and roles == ["user", "assistant"] * (len(roles) // 2) + [
+        "user"
+    ]
+
+
+@pytest.mark.parametrize("transcript", ["keep", "replace"])
+def test_a_node_that_hands_back_copies_adds_none_of_our_lines_twice(transcript):
+    app = plain_graph(None, node=lambda state: {"messages": [*deepcopy(state["messages"]), AIMessage(words(700))]})
+    app = make_compactor(budget=BUDGET, transcript=transcript).wrap(app.compile(InMemorySaver()))
+    for n in range(14):
+        messages = app.invoke({"messages": [f"Wish {n}."]}, THREAD)["messages"]
+        assert_valid(messages)
+    assert len(messages) == 28 or transcript == "replace"
 
 
 def test_work_on_the_latest_request_is_told_after_it(summariser):
