@@ -79,7 +79,7 @@ def test_the_agent_asks_for_a_compaction(adapter):
     )
     compactor = make_compactor(summariser, 50_000)
     build(adapter, compactor, model, [lookup, compactor.compact_tool()]).invoke({"messages": history()})
-    assert [len(request) for request in model.requests] == [25, 3, 5]
+    assert [len(request) for request in model.requests] == [25, 7, 9]
     assert len(summariser.requests) == 1 and "open refunds" in text(summariser.requests[0])
 
 

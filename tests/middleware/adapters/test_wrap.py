@@ -25,7 +25,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import CachePolicy, Command, Overwrite, RetryPolicy, Send
 from pydantic import BaseModel, create_model
 
-from pairctx.middleware import SettingsError
+from pairctx.middleware import SettingsError, Shares
 from support import TASK, THREAD, Model, assert_valid, history, make_compactor, plain_graph, size, steps, summary, text
 
 REDUCERS = {"add_messages": Annotated[list, add_messages], "add": Annotated[list, operator.add], "none": list}
@@ -57,7 +57,7 @@ def test_the_transcript_is_what_the_unwrapped_graph_would_hold(schema, reducer, 
 
     def run(wrap):
         app = wrap(plain_graph(model, state_type, agent).compile(checkpointer=checkpointer()))
-        return app.invoke({"log": [*history(), HumanMessage("next")], "note": "kept"}, THREAD)
+        return app.invoke({"log": [*history(), AIMessage("done"), HumanMessage("next")], "note": "kept"}, THREAD)
 
     expected, result = run(lambda app: app), run(make_compactor().wrap)
     assert text(result.pop("log")) == text(expected.pop("log")) and result == expected
@@ -99,14 +99,14 @@ def test_replace_applies_the_nodes_write_to_the_view(reducer, returns):
     assert text(result["log"]) == text([*stays, AIMessage("ok")])
 
 
-@pytest.mark.parametrize("length", [1, 12])
+@pytest.mark.parametrize("length", [2, 12])
 def test_a_node_that_appends_in_place_and_returns_its_state(length):
     def agent(state):
         state["messages"].append(AIMessage(f"saw {len(state['messages'])}"))
         return state
 
     app = make_compactor().wrap(plain_graph(None, TypedDict("State", {"messages": list}), agent).compile())
-    assert text(app.invoke({"messages": history(length)})["messages"]) == text([*history(length), AIMessage("saw 3")])
+    assert text(app.invoke({"messages": history(length)})["messages"]) == text([*history(length), AIMessage("saw 5")])
 
 
 @pytest.mark.parametrize("form", ["dicts", "tuples"])
@@ -151,7 +151,7 @@ def test_the_node_still_gets_config_runtime_and_store():
     app = StateGraph(MessagesState, Context).add_node(agent).add_edge(START, "agent").compile(store=store, name="mine")
     wrapped = make_compactor().wrap(app.with_config(configurable={"flavour": "mint"}))
     result = asyncio.run(wrapped.ainvoke({"messages": history()}, context=Context("ada")))
-    assert result["messages"][-1].content == "['mint', 'ada', 'stored'] 3" and wrapped.name == "mine"
+    assert result["messages"][-1].content == "['mint', 'ada', 'stored'] 5" and wrapped.name == "mine"
 
 
 def test_routers_retries_caches_and_interrupts_carry_over():
@@ -188,7 +188,7 @@ def test_wrapping_adds_no_step_no_key_and_leaves_the_original():
 
     app.builder.compile().invoke({"messages": history()})
     wrapped.builder.compile().invoke({"messages": history()})
-    assert [len(request) for request in model.requests] == [3, 25, 3] and "pairctx" not in app.channels
+    assert [len(request) for request in model.requests] == [5, 25, 5] and "pairctx" not in app.channels
 
 
 def test_a_thread_goes_on_after_wrapping_and_after_unwrapping():
@@ -206,7 +206,7 @@ def test_several_model_nodes_may_run_in_parallel():
     for name in ("writer", "critic"):
         builder.add_node(name, lambda state: {"messages": [model.invoke(state["messages"])]}).add_edge(START, name)
     result = make_compactor().wrap(builder.compile(), node=["writer", "critic"]).invoke({"messages": history()})
-    assert [len(request) for request in model.requests] == [3, 3] and len(result["messages"]) == 27
+    assert [len(request) for request in model.requests] == [5, 5] and len(result["messages"]) == 27
 
 
 @pytest.mark.parametrize("by_send", [False, True])
@@ -276,9 +276,13 @@ def test_a_node_that_rewrites_every_message_loses_none():
     def agent(state):
         return {"messages": [*(HumanMessage(f"> {m.content}") for m in state["messages"]), AIMessage("ok")]}
 
-    app = make_compactor().wrap(plain_graph(None, TypedDict("State", {"messages": list}), agent).compile())
-    result = app.invoke({"messages": [*history(), HumanMessage("next")]})["messages"]
-    assert text(result) == text([HumanMessage(f"> {TASK}"), *history()[1:], HumanMessage("> next"), AIMessage("ok")])
+    compactor = make_compactor(shares=Shares(user_messages=0, recent_turns=0))  # so that the view has a bridge
+    app = compactor.wrap(plain_graph(None, TypedDict("State", {"messages": list}), agent).compile())
+    hidden, work = [*steps(12), AIMessage("done")], steps(2)
+    result = app.invoke({"messages": [HumanMessage(TASK), *hidden, HumanMessage("next"), *work]})["messages"]
+    newest = [HumanMessage(f"> {message.content}") for message in work[2:]]
+    expected = [HumanMessage(f"> {TASK}"), *hidden, HumanMessage("> next"), *work[:2], *newest, AIMessage("ok")]
+    assert text(result) == text(expected)
 
 
 def test_a_handoff_from_an_agent_that_the_node_calls_carries_the_transcript():
@@ -297,7 +301,7 @@ def test_replace_waits_while_nodes_run_in_parallel(routes):
     for name in "ab":
         builder.add_node(name, lambda state: {"messages": [AIMessage(f"saw {len(state['messages'])}")]})
     app = make_compactor(transcript="replace").wrap(builder.compile(), node=["a", "b"])
-    assert text(app.invoke({"messages": history()})["messages"]) == text([*history(), *[AIMessage("saw 3")] * 2])
+    assert text(app.invoke({"messages": history()})["messages"]) == text([*history(), *[AIMessage("saw 5")] * 2])
 
 
 def test_a_runnable_that_hands_the_view_back_streams_only_its_reply():

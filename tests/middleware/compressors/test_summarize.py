@@ -6,6 +6,7 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from pairctx.middleware import CompactionError, Prompt, Summarize
+from pairctx.triggers import TokenBudget
 from support import (
     ADAPTERS,
     TASK,
@@ -32,9 +33,10 @@ def test_the_compressor_is_shown_every_folded_message_and_the_previous_summary()
     agent.send(*history(45))
     agent.send(HumanMessage("more"), *steps(70, tag="later"))
     first, update = map(text, agent.summariser.requests)
-    assert TASK in first and Prompt.default().first in first and all(f"<step {n}>" in first for n in range(44))
+    assert TASK in first and Prompt.default().first in first and all(f"<step {n}>" in first for n in range(43))
     assert "FIRST-NOTE" in update and Prompt.default().update in update
-    assert "<step 44>" in update and "<step 43>" not in update and all(f"<later {n}>" in update for n in range(69))
+    assert "<step 43>" in update and "<step 44>" in update and "<step 42>" not in update
+    assert all(f"<later {n}>" in update for n in range(69))
 
 
 @pytest.mark.parametrize("told", ["window", "profile", "by an error"])
@@ -176,7 +178,7 @@ def test_a_users_own_compressor_gets_the_literal_guarantee():
 
     view = Agent(summariser=Counting()).send(*WITH_ID)
     assert_valid(view)
-    assert f"24 messages about: {TASK}" in text(view) and "ORD-55121" in text(view)
+    assert f"22 messages about: {TASK}" in text(view) and "ORD-55121" in text(view)
 
 
 def test_literals_false_leaves_the_summary_as_written():
@@ -185,7 +187,7 @@ def test_literals_false_leaves_the_summary_as_written():
 
 def test_a_summary_squeezed_by_a_large_turn_comes_back_whole():
     long = summary(words(100) + "MIDDLE " + words(100))
-    agent = Agent(summariser=Model(default=long))
+    agent = Agent(summariser=Model(default=long), trigger=TokenBudget(800, window=800))
     squeezed = agent.send(*history(), *steps(1, tokens=640))
     agent.send(HumanMessage(words(50)))
     assert size(squeezed) <= 800 and "MIDDLE" not in text(squeezed)

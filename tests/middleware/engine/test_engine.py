@@ -41,7 +41,7 @@ def test_a_plain_function_is_a_trigger():
 
     agent = Agent(trigger=chatty)
     assert len(agent.send(*history(2, tokens=5))) == 5
-    assert len(agent.send(HumanMessage("next"))) == 3
+    assert len(agent.send(HumanMessage("next"))) == 5
     assert agent.boundaries[0]["reason"] == "chatty"
 
 
@@ -181,7 +181,7 @@ def test_an_interrupt_in_the_model_node_does_not_pay_twice():
     summariser = Model(default=summary())
     app = make_compactor(summariser).wrap(plain_graph(None, node=agent).compile(checkpointer=InMemorySaver()))
     assert "__interrupt__" in app.invoke({"messages": history()}, THREAD)
-    assert app.invoke(Command(resume="yes"), THREAD)["messages"][-1].content == "yes 3"
+    assert app.invoke(Command(resume="yes"), THREAD)["messages"][-1].content == "yes 5"
     assert len(summariser.requests) == 1
 
 

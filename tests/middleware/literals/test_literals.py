@@ -3,7 +3,7 @@ import json
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
-from pairctx.middleware import Extract, Prompt
+from pairctx.middleware import Extract, Prompt, Shares
 from support import TASK, Agent, Model, make_compactor, plain_graph, size, steps, summary, text, tool_turn, words
 
 
@@ -28,7 +28,7 @@ def block_after(*results, compressor=None, **options):
         ("{'parcel': 'PX-2231', 'to': 'ann@example.org'}", ["parcel: PX-2231", "to: ann@example.org"]),
         (
             "Your booking code is QWXZPL, for $1,240.50 on March 3, 2031.",
-            ["booking code is: QWXZPL", "$1,240.50", "March 3, 2031"],
+            ["name: QWXZPL", "$1,240.50", "March 3, 2031"],
         ),
         (
             "PR #12 moves 1,250 lines to a.py, café/menü.txt and `src/utils`",
@@ -39,13 +39,13 @@ def block_after(*results, compressor=None, **options):
         ("See (https://example.com/a?b=1&c=2).", ["https://example.com/a?b=1&c=2\n"]),
         (
             'File "/srv/app/jobs.py", line 9, in run_batch\nKeyError',
-            ["File: /srv/app/jobs.py", "run_batch", "KeyError"],
+            ["path: /srv/app/jobs.py", "run_batch", "KeyError"],
         ),
         (r"wrote src/lib/mod.rs:12 and C:\Users\ann\out.txt", ["src/lib/mod.rs:12", r"C:\Users\ann\out.txt"]),
-        (r"saved C:\Program Files (x86)\Acme Co\run.log and quit", [r"saved: C:\Program Files (x86)\Acme Co\run.log"]),
+        (r"saved C:\Program Files (x86)\Acme Co\run.log and quit", [r"path: C:\Program Files (x86)\Acme Co\run.log"]),
         (
             "12:00:01 WARN pod=web-7d9f peer=10.2.3.4:8443 commit 9fceb02",
-            ["pod: web-7d9f", "10.2.3.4:8443", "commit: 9fceb02"],
+            ["pod: web-7d9f", "10.2.3.4:8443", "id: 9fceb02"],
         ),
         (
             "id 550e8400-e29b-41d4-a716-446655440000 key=dG9rZW4xMg==",
@@ -55,7 +55,7 @@ def block_after(*results, compressor=None, **options):
     ],
 )
 def test_literals_are_kept_with_a_label(result, kept):
-    block = block_after(result)
+    block = block_after(result, shares=Shares(recent_turns=0))  # which leaves room for bare figures
     assert [literal for literal in kept if literal not in block] == []
 
 

@@ -70,7 +70,7 @@ def test_older_claude_models_and_gemini_get_their_reply_back_unaltered(provider_
     caller.content = [{"type": "thinking", "thinking": "hm", "signature": "sig"}]
     caller.response_metadata = {"model_provider": provider_name}
     caller.additional_kwargs = {"__gemini_function_call_thought_signatures__": {"call": "sig"}}
-    assert Agent(**options).send(*history(), caller, result)[1] == caller
+    assert Agent(**options).send(*history(), caller, result)[-2] == caller
 
 
 @pytest.mark.parametrize("adapter", ADAPTERS)
@@ -109,7 +109,7 @@ def test_a_rate_limited_compressor_is_asked_once(provider):
 
     provider.reply = reply
     agent = Agent(summariser=provider.client("openai"))
-    assert len(agent.send(*history())) == 3
+    assert len(agent.send(*history())) == 5
     assert provider.refusals == ["slow down"] and "RateLimit" in agent.boundaries[0]["fallback"]
 
 

@@ -47,7 +47,7 @@ def test_edits_to_the_policy_and_its_prompt_are_followed_and_a_broken_one_is_not
     assert "TWO" in text(agent.summariser.requests[-1])
 
     path.write_text(BUDGET.replace("tokens", "tokns"))
-    assert len(after_the_delay(agent, "b")) == len(after_the_delay(agent, "c")) == 3
+    assert len(after_the_delay(agent, "b")) == len(after_the_delay(agent, "c")) == 5
     (rejection,) = [entry for entry in logs if entry["event"] == "pairctx.policy.rejected"]
     assert "did you mean 'tokens'" in rejection["cause"]
 
@@ -172,7 +172,7 @@ def test_a_swap_that_cannot_work_changes_nothing(path, after_the_delay):
 def test_one_call_can_override_the_policy(adapter, override):
     agent = Agent(adapter)
     assert len(agent.send(*history(), config={"configurable": {"thread_id": "t", "pairctx_policy": override}})) == 25
-    assert len(agent.send(HumanMessage("next"))) == 3
+    assert len(agent.send(HumanMessage("next"))) == 5
 
 
 def test_an_override_names_no_file(path):

@@ -1,5 +1,6 @@
 """Generated threads: any mix of turns, sizes, edits and failures."""
 
+import re
 from copy import deepcopy
 from itertools import count
 
@@ -26,6 +27,7 @@ from support import (
     words,
 )
 
+BRIDGE = 16
 SIZES = st.one_of(st.integers(0, 80), st.integers(0, 900))
 KINDS = st.sampled_from(["user", "tools", "tools", "parallel", "system", "stray", "dangling", "pinned"])
 CHANGES = st.sampled_from([None] * 6 + ["edit", "delete", "model fails"])
@@ -46,13 +48,30 @@ def messages_of(kind, tokens, n):
     ]
 
 
+def own_words(message):
+    return message.model_copy(
+        update={"content": message.content.partition("<earlier_history>")[0].removesuffix("\n\n")}
+    )
+
+
+def is_users(message):
+    return message.type == "human" and "omitted here" not in message.content and bool(own_words(message).content)
+
+
 def must_stay(transcript):
-    """The standing messages, and the newest turn."""
-    users = [m for m in transcript if m.type == "human" and "omitted here" not in m.content]
+    """The standing messages, and the rest of the tail: the agent's last turn and all that follows it."""
+    users = [m for m in transcript if is_users(m)]
     standing = {m.id: m for m in [*users[:1], *users[-1:], *(m for m in users if m.additional_kwargs.get("pinned"))]}
-    start = max((at for at, m in enumerate(transcript) if m.type in ("human", "ai")), default=0)
-    originals = [m.model_copy(update={"content": m.content.partition("\n\n<earlier")[0]}) for m in standing.values()]
-    return originals, [m for m in transcript[start:] if m.id not in standing]
+    start = max((at for at, m in enumerate(transcript) if m.type == "ai"), default=0)
+    return list(map(own_words, standing.values())), [m for m in transcript[start:] if m.id not in standing]
+
+
+def may_overshoot(view, staying):
+    """The size of the summary, the lines for calls and the user's earlier messages, which can pass the budget."""
+    block = re.search(r"<earlier_history>\n.*?\n(.*?)(?:Exact values|From older|</earlier)", text(view), re.DOTALL)
+    contents = {message.content for message in staying}
+    earlier = [own_words(m) for m in view if is_users(m) and own_words(m).content not in contents]
+    return (len(block[1]) // 4 if block else 0) + size(earlier) + BRIDGE * len(earlier)
 
 
 def doubled_roles(messages):
@@ -91,10 +110,13 @@ def test_the_view_is_valid_within_budget_and_append_only(adapter, budget, script
         assert_valid(view, alternating=False)
         assert doubled_roles(view) <= doubled_roles(transcript) + sum(m.type == "tool" for m in transcript)
         assert all(message.content in text(view) for message in standing)
+        assert all(own_words(message).content in text(view) for message in newest if is_users(message))
         assert not gone or not gone.startswith("REF") or gone not in text(view)
-        ours = 100 + 12 * len(standing)  # the quotation, the lines between turns, a made-up result
-        if size(standing) + ours <= budget * 0.75 and size(standing + newest) + ours <= budget:
+        ours = 100 + BRIDGE * len(standing)  # the quotation, the lines between turns, a made-up result
+        if size(standing + newest) + ours <= budget / 2:
             assert size(view) <= budget
+        elif size(standing) + ours <= budget * 0.75 and size(standing + newest) + ours <= budget:
+            assert size(view) - may_overshoot(view, standing + newest) <= budget
         if len(agent.boundaries) == boundaries:
             spoken = [m for m in previous if "Continue.)" not in m.content or m is not previous[-1]]
             assert text(view).startswith(text(spoken))

@@ -5,7 +5,7 @@ from typing import TypedDict
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
-from pairctx.middleware import Extract
+from pairctx.middleware import Extract, Shares
 from support import (
     TASK,
     Agent,
@@ -28,8 +28,8 @@ def test_the_task_and_the_latest_request_stay_and_the_summary_is_marked():
     view = Agent().send(*history(), AIMessage("done"), HumanMessage("Now close it."), *steps(12))
     assert_valid(view)
     assert [message.type for message in view] == ["human", "ai", "human", "ai", "tool"]
-    assert view[0].content.startswith(f"{TASK}\n\n<earlier_history>\nA generated record")
-    assert view[2].content == "Now close it."
+    assert [message.content for message in view[:2]] == [TASK, "done"]
+    assert view[2].content.startswith("Now close it.\n\n<earlier_history>\nA generated record")
 
 
 def test_a_task_with_an_image_keeps_its_blocks():
@@ -38,11 +38,11 @@ def test_a_task_with_an_image_keeps_its_blocks():
     assert view[0].content[:2] == content and "SUMMARY-NOTE" in view[0].content[2]["text"]
 
 
-@pytest.mark.parametrize("opening", [[], [AIMessage("Hello!"), HumanMessage(TASK)]])
-def test_the_view_opens_with_a_user_turn_even_if_the_transcript_does_not(opening):
+@pytest.mark.parametrize(("opening", "block_at"), [([], 1), ([AIMessage("Hello!"), HumanMessage(TASK)], 3)])
+def test_the_view_opens_with_a_user_turn_even_if_the_transcript_does_not(opening, block_at):
     view = Agent().send(SystemMessage("Work alone."), *opening, *steps(12))
     assert_valid(view)
-    assert "SUMMARY-NOTE" in view[1].content
+    assert "SUMMARY-NOTE" in view[block_at].content
 
 
 def test_system_messages_are_kept_in_order_and_not_summarised():
@@ -65,7 +65,7 @@ def test_pinned_turns_stay_whole():
 
 @pytest.mark.parametrize(("keep_turns", "kept"), [(1, 1), (2, 2), (50, 3)])
 def test_more_recent_turns_stay_while_half_the_budget_is_free(keep_turns, kept):
-    assert len(Agent(keep_turns=keep_turns).send(*history())) == 1 + 2 * kept
+    assert len(Agent(keep_turns=keep_turns, shares=Shares(recent_turns=0)).send(*history())) == 1 + 2 * kept
 
 
 def test_parallel_calls_and_reused_ids_stay_together():
@@ -74,13 +74,14 @@ def test_parallel_calls_and_reused_ids_stay_together():
     results = [ToolMessage(id, tool_call_id=id) for id in ("other", "same")]
     view = Agent().send(HumanMessage(TASK), *reused, calls, *results)
     assert_valid(view)
-    assert [message.content for message in view[1:]] == ["", "other", "same"]
+    assert [message.content for message in view[1:]] == ["", words(100), "", "other", "same"]
 
 
 def test_a_server_side_call_and_its_result_stay_together():
     use = AIMessage([{"type": "server_tool_use", "id": "srv1", "name": "web_search", "input": {}}])
     result = AIMessage([{"type": "web_search_tool_result", "tool_use_id": "srv1", "content": []}])
-    assert [message.content for message in Agent().send(*history(), use, result)[1:]] == [use.content, result.content]
+    view = Agent(shares=Shares(recent_turns=0)).send(*history(), use, result)
+    assert [message.content for message in view[1:]] == [use.content, result.content]
 
 
 BROKEN = {

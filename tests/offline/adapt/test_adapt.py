@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -8,7 +9,7 @@ from langgraph.graph import END
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
-from pairctx.middleware import Compactor, Extract, Policy, Prompt, Summarize
+from pairctx.middleware import Compactor, Extract, Policy, Prompt, Shares, Summarize
 from pairctx.offline import BoundaryLog, adapt, replay
 from pairctx.triggers import TokenBudget
 from support import Model, plain_graph, summary, text
@@ -160,7 +161,8 @@ def test_a_filter_that_the_user_gave_and_the_agent_never_repeats(tmp_path):
         reply = painter(request)
         return "Walls only." if reply.text and "Skip the ceiling" in text(request) else reply
 
-    result = adapt(POLICY, tmp_path, suite=Painting(agent=agent, episode=Filtered, train=1, test=1), runs=1)
+    policy = replace(POLICY, shares=Shares(user_messages=0))  # or the filter would stay, and nothing would be lost
+    result = adapt(policy, tmp_path, suite=Painting(agent=agent, episode=Filtered, train=1, test=1), runs=1)
     assert [score.accuracy for score in result.evaluation] == [0, 1] and "`user_messages`" in result.prompt
 
 

@@ -216,7 +216,7 @@ def test_the_arms_of_a_canary_are_compared(location):
     with BoundaryLog(location) as log:
         agent = Agent(trigger=None, policy=policy, recorder=log)
         for name in "abcdefgh":
-            compacted = len(agent.send(*history(), config=thread(name))) == 3
+            compacted = len(agent.send(*history(), config=thread(name))) == 5
             agent.send(HumanMessage("on"), *tool_turn("Error: no"), *tool_turn("fine", page=1), config=thread(name))
             log.record_outcome(name, compacted)
             arms["on" if compacted else "off"] += 1
@@ -291,7 +291,7 @@ def test_a_locked_database_buffers_to_a_bound_and_recovers(location, logs):
         assert list(log.boundaries()) == []
         with engine.begin() as other:
             other.exec_driver_sql("LOCK TABLE pairctx_rows" if "://" in location else "BEGIN EXCLUSIVE")
-            assert [len(agent.send(*history(), config=thread(name))) for name in "abcde"] == [3] * 5
+            assert [len(agent.send(*history(), config=thread(name))) for name in "abcde"] == [5] * 5
             with pytest.raises(LogError, match="3 records"):
                 log.flush(timeout=0.2)
         engine.dispose()
@@ -329,7 +329,7 @@ log = BoundaryLog(sys.argv[1])
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
 resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, most))
-assert len(Agent(recorder=log).send(*history(100))) == 3
+assert len(Agent(recorder=log).send(*history(100))) == 5
 try:
     log.flush(timeout=1)
 except LogError:
@@ -349,7 +349,7 @@ def test_a_recorder_that_raises_does_not_fail_the_agent(logs):
         def record(self, step):
             raise RuntimeError
 
-    assert len(Agent(recorder=Broken(), on_error="raise").send(*history())) == 3
+    assert len(Agent(recorder=Broken(), on_error="raise").send(*history())) == 5
     assert logs[-1]["event"] == "pairctx.record.failed"
 
 

@@ -226,6 +226,7 @@ def test_halving_reproduces_the_published_counts(tmp_path):
     published = {133: 464, 198: 694, 214: 750, 298: 1042, 200: 700, 204: 714}
     assert {n: continuations_for(n) for n in published} == published
     chat = [HumanMessage("Go."), AIMessage("and " * 99), HumanMessage("On."), AIMessage("ok")]
+    chat += [HumanMessage("More."), AIMessage("ok")]  # only now can the long reply be folded
     with BoundaryLog(tmp_path / "log.db") as log:
         compactor = Compactor(Extract(), trigger=lambda signals: True, recorder=log)
         simulate([Conversation(str(n), chat, TOOLS) for n in range(max(published))], compactor)
