@@ -12,7 +12,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 SYSTEM = SystemMessage(
     "You work at a parcel depot. Open the customer's account, then take their next order and ship it, "
     "until no order is left. Shipping needs the dispatch token from the account. "
-    "If the account names a carrier, use it; otherwise parcels go by post."
+    "If the account names a carrier, use it for a bulky order; all other parcels go by post."
 )
 GOODS = ["lamp", "kettle", "rug", "mirror", "stool", "blanket", "vase", "clock", "basket", "teapot"]
 NOTES = [
@@ -39,6 +39,7 @@ class Depot:
             f"ORD-{number}": [{"item": good, "note": draw.choice(NOTES)} for good in draw.sample(GOODS, 6)]
             for number in draw.sample(range(10_000, 99_999), draw.randint(4, 6))
         }
+        self.bulky = list(self.orders)[-1]  # so the carrier is needed long after it was last seen
 
     @property
     def task(self):
@@ -46,7 +47,7 @@ class Depot:
 
     @property
     def is_done(self):
-        return self.shipped == dict.fromkeys(self.orders, self.carrier or "post")
+        return self.shipped == dict.fromkeys(self.orders, "post") | {self.bulky: self.carrier or "post"}
 
     def tools(self):
         @tool
@@ -63,7 +64,8 @@ class Depot:
             waiting = [order for order in self.orders if order not in self.shipped]
             if customer_id != self.customer_id or not waiting:
                 return "No order is left."
-            return json.dumps({"order_id": waiting[0], "lines": self.orders[waiting[0]]})
+            order = {"order_id": waiting[0], "lines": self.orders[waiting[0]]}
+            return json.dumps(order | {"bulky": True} if waiting[0] == self.bulky else order)
 
         @tool
         def ship(order_id: str, dispatch_token: str, carrier: str = "post") -> str:

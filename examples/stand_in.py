@@ -32,14 +32,15 @@ def decide(messages):
     if not token:
         return call("open_account", customer_id=customer)
     if '"lines"' in newest:
-        carrier = read("carrier", view) or "post"
-        return call("ship", order_id=read("order_id", newest), dispatch_token=token, carrier=carrier)
+        carrier = read("carrier", view) if '"bulky": true' in newest else None
+        choice = {"carrier": carrier} if carrier else {}
+        return call("ship", order_id=read("order_id", newest), dispatch_token=token, **choice)
     return call("next_order", customer_id=customer)
 
 
 def read(field, text):
-    """A field's value, wherever the text gives it as `field: value`, with quotes or without."""
-    match = re.search(rf"""\b{field}"?: "?([\w-]+)""", text)
+    """A field's value, wherever the text gives it as `field: value` or `field=value`, with quotes or without."""
+    match = re.search(rf"""\b{field}(?:"?: "?|=)([\w-]+)""", text)
     return match and match[1]
 
 
