@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
+from concurrent.futures import wait
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,6 +18,7 @@ from .._errors import Stopped, SuiteError
 from .._log import AnyRow, BoundaryLog, Encoder, Thread, WorkRow, chain
 from .meter import Meter
 from .remote import Cluster
+from .running import Running
 from .spend import FileJournal, Spend
 
 Progress = Callable[[str, int, int, int], None]
@@ -141,31 +142,32 @@ class Lab:
         return deque(distinct.values())
 
     def _drain(self, waiting: deque[Job], show: Callable[[int], None], *, cluster: Cluster | None) -> None:
-        running: set[Future[list[AnyRow]]] = set()
+        running = Running[list[AnyRow]]()
         try:
             while waiting or running:
                 while waiting and self._has_room(len(running)):
-                    running.add(self._start(waiting.popleft(), cluster))
+                    running.start(self._work_of(waiting.popleft(), cluster))
                 show(len(waiting) + len(running))
-                ended = wait(running, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED).done
+                ended = running.wait(_POLL_SECONDS)
                 if cluster:
                     cluster.count()
-                for row in self._store([future.result() for future in ended]):
+                for row in self._store([piece.result() for piece in ended]):
                     self._check(row)
-                running -= ended
+                running.forget(ended)
         finally:  # on Ctrl-C too: what is under way is half paid for. A second Ctrl-C abandons it.
             if cluster and running:
                 cluster.cancel_if_idle()
-            for future in as_completed(running):
-                if not future.exception():
-                    self._store([future.result()])
+            while running:
+                ended = running.wait(_POLL_SECONDS)
+                self._store([piece.result() for piece in ended if not piece.error])
+                running.forget(ended)
         show(0)
 
-    def _start(self, job: Job, cluster: Cluster | None) -> Future[list[AnyRow]]:
+    def _work_of(self, job: Job, cluster: Cluster | None) -> Callable[[], list[AnyRow]]:
         work = partial(perform, job, timeout=self._limits.timeout)
         if cluster:
-            return detach(partial(cluster.run, work))
-        return detach(partial(work, self.spend))
+            return partial(cluster.run, work)
+        return partial(work, self.spend)
 
     def _has_room(self, running: int) -> bool:
         """Near the spend limit, one piece runs at a time, so that the limit cuts off one at most."""
