@@ -13,6 +13,7 @@ from support import ROOT, THREAD, Agent, Model, steps, text
 from support.suites import Painting
 
 FIRST = ROOT / "tests" / "formats" / "1"
+SECOND = ROOT / "tests" / "formats" / "2"
 
 
 def test_a_prompt_and_a_policy_keep_their_hashes():
@@ -72,3 +73,27 @@ def test_state_in_a_checkpoint():
     agent.app.update_state(THREAD, {**values, "messages": messages_from_dict(values["messages"])}, as_node="model")
     assert "STORED-NOTE" in text(agent.send(HumanMessage("next"))) and agent.summariser.requests == []
     assert "colour: green" in text(agent.send(*steps(12)))
+
+
+def test_state_of_the_first_format_is_written_in_the_second_from_its_next_boundary():
+    values = json.loads((FIRST / "checkpoint.json").read_text())
+    agent = Agent()
+    agent.app.update_state(THREAD, {**values, "messages": messages_from_dict(values["messages"])}, as_node="model")
+    assert values["pairctx"]["block"] in agent.send(HumanMessage("next"))[0].content
+    view = agent.send(*steps(12))
+    state = agent.app.checkpointer.get(THREAD)["channel_values"]["pairctx"]
+    folded_calls = text(agent.transcript).count(" lookup ") - text(view).count(" lookup ")
+    assert state["format"] == 2 and sum(line["times"] for line in state["calls"]) == folded_calls
+
+
+def test_state_of_the_second_format():
+    values = json.loads((SECOND / "checkpoint.json").read_text())
+    agent = Agent(budget=1_500)
+    agent.app.update_state(THREAD, {**values, "messages": messages_from_dict(values["messages"])}, as_node="model")
+    assert "STORED-NOTE" in text(agent.send(HumanMessage("next"))) and agent.summariser.requests == []
+    later = text(agent.send(*steps(20)))
+    assert all(kept in later for kept in ("Never delete /srv/prod.", "send_mail(to=Al)", "Paint", "REF-1001"))
+
+
+def test_a_policy_with_a_chain_and_shares():
+    assert Policy.load(SECOND / "policy.toml").hash == "37c3df32aee7"

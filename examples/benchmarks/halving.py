@@ -29,9 +29,10 @@ class Careless(StandIn):
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
         reply, customer = decide(messages), messages[1].text.split()[7].strip(".")
         action = reply.tool_calls[0] if reply.tool_calls else {"name": None}
-        saw_account = any(message.name in ("open_account", "ship") for message in messages)
+        saw_account = any(message.name == "open_account" for message in messages)
         diligence = random.Random(customer).choice([0.1, 0.5, 0.9])
-        if action["name"] == "ship" and not saw_account and DICE.random() < diligence:
+        needs_carrier = action["name"] == "ship" and '"bulky": true' in messages[-1].text
+        if needs_carrier and not saw_account and DICE.random() < diligence:
             reply = call("open_account", customer_id=customer)
         elif action["name"] == "ship" and DICE.random() < SLIP:
             action["args"]["carrier"] = "pigeon"
