@@ -35,11 +35,14 @@ def bridge(last_role: str, next_role: str, transcript: Sequence[Turn], *, answer
 def after_omitted_turns(reply: Entry) -> Entry:
     """A reply that follows a user message needs no bridge, so it has to say itself that turns came between."""
     content = reply.message.content
+    notice = f"{BRIDGES['assistant']}\n\n"
     if isinstance(content, str):
-        return reply.rewritten(content=f"{BRIDGES['assistant']}\n\n{content}")
-    if any(part.get("type") != "text" for part in blocks(content)):
-        return reply  # reasoning has to come first
-    return reply.rewritten(content=[{"type": "text", "text": BRIDGES["assistant"]}, *content])
+        return reply.rewritten(content=notice + content)
+    parts = blocks(content)
+    if not parts or any(part.get("type") != "text" for part in parts):
+        return reply  # what goes with reasoning may be signed
+    # It joins the first block, since OpenAI's Responses API would take a new one for a second message.
+    return reply.rewritten(content=[{**parts[0], "text": notice + parts[0].get("text", "")}, *parts[1:]])
 
 
 def missing_results(turn: Turn, transcript: Sequence[Turn]) -> list[Entry]:
