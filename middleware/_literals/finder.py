@@ -79,7 +79,11 @@ class Finder:
             return [literal._replace(owner="") for literal in literals]
         owner = owner_of(action.args)
         key, _, value = owner.partition(" ")
-        if kind_of_tool(action.name, {}) == "write" and kind_of_field(key, value) == "path":
+        if kind_of_field(key, value) != "path":
+            return literals
+        # A number beside a path is an offset or a length, and no fact about the file.
+        literals = [literal for literal in literals if literal.kind != "number"]
+        if kind_of_tool(action.name, {}) == "write":
             literals.insert(0, LiteralValue("", FILE_CHANGED, owner=owner))
         return literals
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from .._literals import QUOTATION, LiteralValue, is_bare_figure, is_in, render, was_asked_for
 from .._messages import actions_in, clip_between_sentences, largest, most_that_fit
@@ -33,7 +34,7 @@ class _BlockWriter:
     def __init__(self, plan: Plan, notes: Notes) -> None:
         self._plan = plan
         self._notes = notes
-        self._count = plan.view.layout.counter.text
+        self._count = cache(plan.view.layout.counter.text)  # fitting measures some texts again
         self._empty_size = self._count(frame_block(""))
         self._parts: list[str] = []
         self._used = 0

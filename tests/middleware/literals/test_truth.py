@@ -83,8 +83,8 @@ def test_what_was_read_from_a_file_is_marked_once_the_file_is_edited():
     edit = tool_turn(
         "ok", "edit", path="/a/theme.json", old='"link": "https://a.example"', new='"link": "https://b.example"'
     )
-    block = block_after(*read({"due": "2031-03-02"}, path="/a/theme.json"), *edit, AIMessage("Edited."))
-    assert "[path /a/theme.json] earlier due: 2031-03-02" in block and "link:" not in block
+    block = block_after(*read({"due": "2031-03-02"}, path="/a/theme.json", offset=120), *edit, AIMessage("Edited."))
+    assert "[path /a/theme.json] earlier due: 2031-03-02" in block and "link:" not in block and "offset:" not in block
 
 
 def test_a_change_that_failed_does_not_read_as_the_records_value():
