@@ -13,7 +13,7 @@ from statistics import fmean
 from scipy.stats import bootstrap
 
 sys.path.append(str(Path(__file__).parents[1]))
-from depot_suite import DepotSuite
+from depot_suite import DepotEpisode, DepotSuite
 from langchain_core.outputs import ChatGeneration, ChatResult
 from stand_in import StandIn, call, decide
 
@@ -23,6 +23,7 @@ from pairctx.triggers import Never, TokenBudget
 
 TASKS, PAIRS, SLIP = 40, 9, 0.02
 DICE = random.Random(0)
+DepotEpisode.max_steps = 1_000  # the runs here have no limit, so their replays must not meet one
 
 
 class Careless(StandIn):
