@@ -18,7 +18,7 @@ from scripted import Scripted
 
 from pairctx.middleware import Compactor
 from pairctx.offline import read_conversations
-from pairctx.offline._api.simulate import needed_ids
+from pairctx.offline._simulation.simulate import needed_ids
 from pairctx.triggers import TokenBudget
 
 ROWS = [

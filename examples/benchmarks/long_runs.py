@@ -19,8 +19,8 @@ from scripted import SUMMARY_TOKENS, MeteredSummariser, Scripted
 from pairctx.middleware import Chain, Compactor, Extract, MaskResults, Summarize
 from pairctx.middleware._messages import Entry, TokenCounter, full_text, wait_for_vocabulary
 from pairctx.offline import Conversation, Simulation, read_conversations, simulate
-from pairctx.offline._api.measures import Measures
-from pairctx.offline._api.simulate import add_measures
+from pairctx.offline._simulation.measures import Measures
+from pairctx.offline._simulation.simulate import add_measures
 from pairctx.triggers import TokenBudget
 
 COLUMNS = ["Policy", "Details", "Lines", "Cost", "Summary calls", "Time, in tokenisings"]

@@ -3,9 +3,9 @@
 Each checks its arguments, calls the rooms below, and writes the result's files. The methods themselves live below.
 """
 
+from .._simulation import Simulation, simulate
 from .adapt import adapt, estimate_adaptation
 from .compare import compare
-from .simulate import Simulation, simulate
 from .train import train_trigger
 
 __all__ = ["Simulation", "adapt", "compare", "estimate_adaptation", "simulate", "train_trigger"]

@@ -1,7 +1,7 @@
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
-from pairctx.offline._api.measures import Measures, Recall
+from pairctx.offline._simulation.measures import Measures, Recall
 from support import call, tool_turn
 
 TASK = HumanMessage("Mend it.")

@@ -109,7 +109,7 @@ def _add_conversation(result: Simulation, conversation: Conversation, compactor:
     measures = Measures(sizes.of)
     uncompacted = 0
     last_at = 0
-    for at, step in _steps(conversation, compactor):
+    for at, step in steps_of(conversation, compactor):
         new_entries = _entries_since(last_at, step.view)
         uncompacted += layout.size(new_entries)
         _add_request(result, step, uncompacted)
@@ -128,7 +128,7 @@ def _add_conversation(result: Simulation, conversation: Conversation, compactor:
     add_measures(result, measures)
 
 
-def _steps(conversation: Conversation, compactor: Compactor) -> Iterator[tuple[int, Step]]:
+def steps_of(conversation: Conversation, compactor: Compactor) -> Iterator[tuple[int, Step]]:
     """Each recorded reply's position, with the step that would have come before it."""
     engine = engine_of(compactor)
     frame = Frame(tools=conversation.tools)
