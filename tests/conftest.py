@@ -10,7 +10,7 @@ import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
 # These cost too much to build in each worker, so the tests that use one are sent to the same worker.
-BUILT_ONCE = {"adapted", "cluster", "replayed"}
+BUILT_ONCE = {"adapted", "canned", "cluster", "replayed"}
 
 # Without cached bytecode, every worker and every process that a test starts compiles all its dependencies again.
 sys.dont_write_bytecode = False
@@ -58,6 +58,16 @@ def provider():
 
     with Provider() as server:
         yield server
+
+
+@pytest.fixture
+def canned(monkeypatch):
+    from support.clients import Canned
+
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    server = Canned()
+    yield server
+    server.close()
 
 
 @pytest.fixture

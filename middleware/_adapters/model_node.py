@@ -17,7 +17,7 @@ from langgraph.types import Command
 
 from .._engine import Engine, Outcome, Request
 from .._io import Operation, Routine, inherited
-from .._messages import Entry, reply_limit, schemas_of
+from .._messages import Entry, reply_limit, schemas_of, window_in_call
 from .._view import STATE_KEY, Frame, View
 from .channels import Reducer
 from .handback import replacement, restore
@@ -151,6 +151,7 @@ class _NodeCall(BaseCallbackHandler):
             system=self._nodes_own_prompts(sent),
             tools=schemas_of(parameters.get("tools") or ()),
             model=metadata.get("ls_model_name"),
+            window=window_in_call(serialized, parameters),
             reply_tokens=reply_limit(parameters),
             observed=True,
         )

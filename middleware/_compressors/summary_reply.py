@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from .._errors import UnusableSummary
-from .._messages import calls_of, was_cut_off, was_refused
+from .._messages import abnormal_end, calls_of, was_cut_off, was_refused
 from .contract import Span
 from .prompt import Prompt
 from .summary_request import instructions
@@ -35,6 +35,8 @@ def _text_of(reply: Any) -> str:
         raise UnusableSummary("the summary was cut off by the output limit")
     if calls_of(message):
         raise UnusableSummary("the model called a tool")
+    if reason := abnormal_end(message):
+        raise UnusableSummary(f"the model stopped early ({reason})")
     text = _INLINE_REASONING.sub("", message.text).strip()
     if not text:
         raise UnusableSummary("the summary is empty")

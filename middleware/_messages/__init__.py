@@ -17,20 +17,20 @@ from .content import (
     without_results,
 )
 from .data import as_data, is_data
+from .endings import abnormal_end, was_cut_off, was_refused
 from .entries import Entry, answers_of, as_message, digest, rewrite
-from .models import as_model, name_of, reply_limit, window_of
-from .outcomes import outcome_of
-from .providers import (
-    detached_reply,
+from .failures import (
+    is_lasting,
     is_overflow,
+    is_passing,
     is_too_many_bytes,
     is_too_many_media,
     reported_window,
-    server_calls,
-    server_results,
-    was_cut_off,
-    was_refused,
+    retry_after,
 )
+from .models import as_model, name_of, reply_limit, window_in_call, window_of
+from .outcomes import outcome_of
+from .providers import detached_reply, server_calls, server_results
 from .text import (
     BLOCK_TAG,
     MOST_CHARACTERS_PER_TOKEN,
@@ -57,6 +57,7 @@ __all__ = [
     "ErrorRule",
     "TokenCounter",
     "Turn",
+    "abnormal_end",
     "actions_in",
     "answers_of",
     "as_data",
@@ -73,7 +74,9 @@ __all__ = [
     "has_error_status",
     "is_data",
     "is_error",
+    "is_lasting",
     "is_overflow",
+    "is_passing",
     "is_too_many_bytes",
     "is_too_many_media",
     "judge_actions",
@@ -88,6 +91,7 @@ __all__ = [
     "quote",
     "reply_limit",
     "reported_window",
+    "retry_after",
     "rewrite",
     "schemas_of",
     "server_calls",
@@ -98,6 +102,7 @@ __all__ = [
     "wait_for_vocabulary",
     "was_cut_off",
     "was_refused",
+    "window_in_call",
     "window_of",
     "without_colours",
     "without_notices",

@@ -1,5 +1,6 @@
 """Make a chat model, and read its name and limits."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,8 @@ from langchain_core.runnables import Runnable
 from .._errors import SettingsError
 
 _NAME_FIELDS = ("model_name", "model", "model_id")
-_REPLY_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_REPLY_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
+_NUM_CTX = re.compile(r"\bnum_ctx=(\d+)")
 
 
 def as_model(model: Runnable[Any, Any] | str) -> Runnable[Any, Any]:
@@ -25,8 +27,23 @@ def as_model(model: Runnable[Any, Any] | str) -> Runnable[Any, Any]:
 
 
 def window_of(model: object) -> int | None:
+    """Ollama's `num_ctx` comes first, since its server cuts a longer prompt and reports no error."""
+    fields = getattr(model, "__dict__", {})
+    if "bound" in fields:
+        return _ollamas_window(fields.get("kwargs", {})) or window_of(fields["bound"])
     profile = getattr(model, "profile", None) or {}
-    return profile.get("max_input_tokens")
+    return fields.get("num_ctx") or profile.get("max_input_tokens")
+
+
+def window_in_call(serialized: Mapping[str, Any] | None, parameters: Mapping[str, Any]) -> int | None:
+    """The window as a callback is told it. Ollama's client gives its own settings only in its repr."""
+    setting = _NUM_CTX.search((serialized or {}).get("repr") or "")
+    return _ollamas_window(parameters) or (int(setting[1]) if setting else None)
+
+
+def _ollamas_window(parameters: Mapping[str, Any]) -> int | None:
+    options = parameters.get("options")
+    return options.get("num_ctx") if isinstance(options, Mapping) else None
 
 
 def name_of(model: object) -> str | None:
@@ -45,6 +62,6 @@ def reply_limit(*settings: Mapping[str, Any]) -> int:
     for field in _REPLY_LIMIT_FIELDS:
         for values in settings:
             limit: int | None = values.get(field)
-            if limit:
+            if limit and limit > 0:  # Ollama's -1 means no limit
                 return limit
     return 0

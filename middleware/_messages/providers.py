@@ -1,77 +1,11 @@
-"""What differs by provider: how it refuses a request, ends a reply, and ties a reply to what came before."""
+"""What differs by provider: how it ties a reply to what came before."""
 
-import re
 from typing import Any
-
-from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import BaseMessage
 
 from .content import Block, blocks
 from .entries import Entry
 
-# Only some clients raise ContextOverflowError; llama.cpp, vLLM, Bedrock and Gemini send a plain 400.
-_OVERFLOW = re.compile(
-    r"context[_ ]length[_ ]exceeded|maximum (?:context|prompt) length|(?:prompt|input) is too long"
-    r"|exceeds? (?:the )?(?:available |model's |maximum )*context (?:size|window|length|limit)"
-    r"|exceeds the maximum number of tokens|too many input tokens",
-    re.IGNORECASE,
-)
-_TOO_MANY_BYTES = re.compile(
-    r"request_too_large|(?:request entity|payload|request body) (?:is )?too large"
-    r"|request (?:payload size )?exceeds the (?:maximum (?:size|allowed number of bytes)|limit)",
-    re.IGNORECASE,
-)
-_TOO_MANY_MEDIA = re.compile(
-    r"too (?:many|much) (?:images|media|documents)|maximum (?:number )?of (?:\d+ )?(?:images|pdf pages)"
-    r"|at most \d+ image|number of images (?:per request )?(?:exceeds|is limited)|many-image requests"
-    r"|total image size",
-    re.IGNORECASE,
-)
-_PAYLOAD_TOO_LARGE = 413
-_WINDOW = re.compile(
-    r"(?:(?:context|prompt) length is|context size \(|tokens >|tokens allowed \(|configured limit of) ?(\d+)",
-    re.IGNORECASE,
-)
-_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-_CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"}
-_REFUSED = {"refusal", "content_filter", "content_filtered", "safety", "guardrail_intervened"}
 _SERVER_CALLS = ("server_tool_use", "server_tool_call", "mcp_tool_use")
-
-
-def is_overflow(error: BaseException) -> bool:
-    """Whether the provider refused a request as too large: in tokens, bytes or images."""
-    if isinstance(error, ContextOverflowError) or _OVERFLOW.search(str(error)):
-        return True
-    return is_too_many_bytes(error) or is_too_many_media(error)
-
-
-def is_too_many_bytes(error: BaseException) -> bool:
-    # Groq gives this status to a request that is over its rate limit, which passes by itself.
-    has_status = getattr(error, "status_code", None) == _PAYLOAD_TOO_LARGE and "rate_limit" not in str(error)
-    return has_status or bool(_TOO_MANY_BYTES.search(str(error)))
-
-
-def is_too_many_media(error: BaseException) -> bool:
-    return bool(_TOO_MANY_MEDIA.search(str(error)))
-
-
-def reported_window(error: BaseException) -> int | None:
-    match = _WINDOW.search(str(error))
-    return int(match[1]) if match else None
-
-
-def was_refused(reply: BaseMessage) -> bool:
-    if reply.additional_kwargs.get("refusal") or _stop_reasons(reply) & _REFUSED:
-        return True
-    return any(block.get("refusal") for block in blocks(reply.content))
-
-
-def was_cut_off(reply: BaseMessage) -> bool:
-    return bool(_stop_reasons(reply) & _CUT_OFF)
-
-
-def _stop_reasons(reply: BaseMessage) -> set[str]:
-    return {str(reply.response_metadata.get(key)).lower() for key in _STOP_KEYS}
 
 
 def server_calls(entry: Entry) -> set[Any]:

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from pairctx.middleware._io import detach, inherited
-from pairctx.middleware._messages import digest, wait_for_vocabulary
+from pairctx.middleware._messages import digest, is_lasting, retry_after, wait_for_vocabulary
 from pairctx.triggers._signals import require_count
 
 from .._errors import Stopped, SuiteError
 from .._log import AnyRow, BoundaryLog, Encoder, Thread, WorkRow, chain
-from .meter import Meter
+from .meter import LONGEST_PAUSE_SECONDS, Meter
 from .remote import Cluster
 from .running import Running
 from .spend import FileJournal, Spend
@@ -30,9 +30,6 @@ _LONGEST_DETAIL = 500
 
 _HEADROOM = 2
 """A piece is allowed for as costing this many times the dearest one so far."""
-
-_BAD_KEY_OR_MODEL = (401, 404)
-"""The HTTP statuses of failures that no waiting will mend."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -240,7 +237,9 @@ def perform(job: Job, spend: Spend, timeout: float) -> list[AnyRow]:
 
     future = detach(metered)
     fields: dict[str, Any] = {"status": "done", "result": {}, "messages": None}
-    if wait([future], timeout).not_done:
+    while not future.done() and meter.seconds < timeout:
+        wait([future], timeout - meter.seconds)
+    if not future.done():
         meter.stopped = "the time limit"
         fields |= {"status": "outage", "detail": f"it took over {timeout:g} seconds"}
     elif meter.stopped:  # even if it ended well: something may have caught the refusal and gone on
@@ -264,10 +263,18 @@ def _failure(job: Job, meter: Meter, error: BaseException) -> dict[str, str]:
     if isinstance(error, Diverged):
         return {"status": "diverged", "detail": str(error)}
     if meter.is_outage(error):
-        if getattr(error, "status_code", None) in _BAD_KEY_OR_MODEL:
-            raise Stopped(f"the provider refused the key or the model's name; mend that to resume. {error}") from error
+        _stop_if_no_use_going_on(error)
         detail = f"{type(error).__name__}: {error}"
         return {"status": "outage", "detail": detail[:_LONGEST_DETAIL]}
     if isinstance(error, SuiteError):
         raise error
     raise SuiteError(f"{job.about['job']} in {job.thread!r} raised {type(error).__name__}: {error}") from error
+
+
+def _stop_if_no_use_going_on(error: BaseException) -> None:
+    if is_lasting(error):
+        advice = "the provider refused the key or the model's name, or the account has no credit; mend that to resume"
+        raise Stopped(f"{advice}. {error}") from error
+    pause = retry_after(error)
+    if pause > LONGEST_PAUSE_SECONDS:
+        raise Stopped(f"the provider asks for a pause of {pause:,.0f} seconds; run again after it. {error}") from error

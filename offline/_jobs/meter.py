@@ -1,20 +1,19 @@
 """Watch every model call of a piece of work: count it, hold it to the limits, and keep caches from answering it."""
 
-import re
+import time
 from collections import Counter as Tally
 from collections.abc import Callable
 from dataclasses import dataclass
-from http import HTTPStatus
 from typing import Any, TypeVar
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.outputs import LLMResult
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from pairctx.middleware._compressors import COMPRESSOR_MARK
-from pairctx.middleware._messages import Entry, is_overflow, reply_limit, to_json
+from pairctx.middleware._messages import Entry, is_overflow, is_passing, reply_limit, retry_after, to_json
 
 from .._errors import Stopped
 from .spend import Spend
@@ -23,9 +22,9 @@ T = TypeVar("T")
 _ASSUMED_REPLY_TOKENS = 1_024
 
 _ATTEMPTS = 6
-_LONGEST_WAIT_SECONDS = 60
-_PASSING_NAMES = re.compile(r"RateLimit|Timeout|Connect|Overloaded|ServerError|ModelAPIError|Throttl|Unavailable")
-_PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
+_BACK_OFF = wait_random_exponential(max=60)
+LONGEST_PAUSE_SECONDS = 3_600
+"""A provider that asks for a longer pause stops the run, which can be resumed."""
 
 _DRAW_KEY = "pairctx_draw"
 _MESSAGES_MARKED = 3
@@ -56,6 +55,8 @@ class Meter(BaseCallbackHandler):
         self.errors: list[tuple[str, BaseException]] = []
         """The role and the error of each call that failed, unless it only overflowed the window."""
         self.raise_error = True
+        self._started = time.monotonic()
+        self._paused_seconds = 0.0
         self._spend = spend
         self._calls: dict[UUID, _Call] = {}
 
@@ -100,12 +101,24 @@ class Meter(BaseCallbackHandler):
     def patiently(self, call: Callable[[], T]) -> T:
         """Make the call, and wait out rate limits and brief outages."""
         retrying = Retrying(
-            retry=retry_if_exception(lambda error: is_passing(error) and not self.stopped),
-            wait=wait_random_exponential(max=_LONGEST_WAIT_SECONDS),
+            retry=retry_if_exception(self._is_worth_waiting_for),
+            wait=_pause,
+            before_sleep=self._allow_for_pause,
             stop=stop_after_attempt(_ATTEMPTS),
             reraise=True,
         )
         return retrying(call)
+
+    @property
+    def seconds(self) -> float:
+        """The time that the work has taken, without the pauses that a provider asked for."""
+        return time.monotonic() - self._started - self._paused_seconds
+
+    def _is_worth_waiting_for(self, error: BaseException) -> bool:
+        return is_passing(error) and not self.stopped and retry_after(error) <= LONGEST_PAUSE_SECONDS
+
+    def _allow_for_pause(self, attempt: RetryCallState) -> None:
+        self._paused_seconds += _asked_pause(attempt)
 
     def _count(self, messages: list[BaseMessage]) -> int:
         return self._spend.counter.entries(map(Entry.read, messages))
@@ -124,6 +137,16 @@ class Meter(BaseCallbackHandler):
         if call:
             _unmark(call.marked)
         return call
+
+
+def _pause(attempt: RetryCallState) -> float:
+    """The random part keeps pieces of work that were refused together from coming back together."""
+    return _asked_pause(attempt) + _BACK_OFF(attempt)
+
+
+def _asked_pause(attempt: RetryCallState) -> float:
+    error = attempt.outcome.exception() if attempt.outcome else None
+    return retry_after(error) if error else 0
 
 
 def _role(metadata: dict[str, Any]) -> str:
@@ -152,11 +175,3 @@ def _unmark(messages: list[BaseMessage]) -> None:
         metadata = dict(message.response_metadata)
         metadata.pop(_DRAW_KEY, None)
         message.response_metadata = metadata
-
-
-def is_passing(error: BaseException) -> bool:
-    """Return whether the error is of a kind that may pass if the call is made again later."""
-    status = getattr(error, "status_code", None)
-    if isinstance(status, int):
-        return status in _PASSING_STATUSES or status >= HTTPStatus.INTERNAL_SERVER_ERROR
-    return any(_PASSING_NAMES.search(kind.__name__) for kind in type(error).__mro__)
