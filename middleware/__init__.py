@@ -4,6 +4,7 @@ from ._compactor import Compactor
 from ._compressors import Chain, Compressor, Extract, Fifo, LLMLingua2, MaskResults, Prompt, Span, Summarize
 from ._engine import Recorder, StepRecord
 from ._errors import CompactionError, SettingsError
+from ._literals import Ranking
 from ._policy import Canary, Policy
 from ._view import Shares
 
@@ -19,6 +20,7 @@ __all__ = [
     "MaskResults",
     "Policy",
     "Prompt",
+    "Ranking",
     "Recorder",
     "SettingsError",
     "Shares",

@@ -185,7 +185,7 @@ class Compaction:
         fields = fields_in(self.request.focus or "")
         if self.stage.prompt:
             fields += self.stage.prompt.fields
-        return replace(self.finder, fields=fields)
+        return replace(self.finder, fields=fields, ranking=self.policy.ranking)
 
     @property
     def _prompt_hash(self) -> str | None:

@@ -23,6 +23,7 @@ from .._messages import (
 )
 from .privacy import Privacy
 from .prose import key_of, passage_with, sentence_at
+from .ranking import Ranking
 from .shapes import LONGEST_VALUE, is_id, kind_of_field, owner_of, shapes_in
 from .value import FILE_CHANGED, QUOTATION, LiteralValue
 
@@ -49,6 +50,8 @@ class Finder:
     privacy: Privacy = field(default_factory=Privacy)
     fields: Sequence[str] = ()
     """The prompt's guidance names these. Any value under one counts, plain words too."""
+    ranking: Ranking | None = None
+    """The policy's learnt order for what is found."""
 
     def find(self, entries: Sequence[Entry], step: int, *, after_a_value: bool = False) -> list[LiteralValue]:
         """The literals of the entries, in order.
@@ -66,10 +69,11 @@ class Finder:
                 quotations = _quotations(self.privacy.conceal(_text_in(entry)), literals, is_follow_up=after_a_value)
                 after_a_value = bool(literals)
                 literals += quotations
-            found += _sightings(literals, entry.role, step)
+            tools = [places_of_results.get(call_id, _Place()).label for call_id in answers_of(entry.message)]
+            found += _sightings(literals, entry.role, step, *tools[:1])
             for call in calls_of(entry.message):
                 places_of_results[call["id"]] = _Place(call["name"] or "", owner_of(call["args"]))
-                found += _sightings(self._in_call(next(actions)), "call", step)
+                found += _sightings(self._in_call(next(actions)), "call", step, call["name"] or "")
         return found
 
     def _in_call(self, action: Action) -> list[LiteralValue]:
@@ -202,11 +206,11 @@ class Finder:
         return re.compile(rf"{field}(?:{separator}(?:{quoted}|{bare}))?", re.IGNORECASE)
 
 
-def _sightings(literals: list[LiteralValue], source: str, step: int) -> list[LiteralValue]:
+def _sightings(literals: list[LiteralValue], source: str, step: int, tool: str = "") -> list[LiteralValue]:
     """One message's literals, each with where, when and among how many it was seen."""
     crowds = Counter((literal.kind, literal.label) for literal in literals)
     return [
-        LiteralValue(value, kind, label, owner, source, structured, 1, crowds[kind, label], step)
+        LiteralValue(value, kind, label, owner, source, structured, 1, crowds[kind, label], step, tool=tool)
         for value, kind, label, owner, _, structured, *_ in literals
     ]
 

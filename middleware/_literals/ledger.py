@@ -60,6 +60,12 @@ def is_bare_figure(literal: LiteralValue) -> bool:
     return literal.source != "call" or not literal.owner
 
 
+def is_parameter(literal: LiteralValue, parameters: Collection[str]) -> bool:
+    """Whether it stands under the name of a tool's argument."""
+    field = literal.label.rpartition(".")[2]
+    return literal.structured and (field in parameters or field.removesuffix("s") in parameters)
+
+
 def is_in(text: str, literal: LiteralValue) -> bool:
     """A bare "3" or "open" elsewhere in the text says nothing about this record, so those never count."""
     if _needs_label(literal):
@@ -121,10 +127,8 @@ def _with_superseded_marked(literals: Iterable[LiteralValue], found: Sequence[Li
 
 def _score(literal: LiteralValue, step: int, parameters: Collection[str]) -> float:
     score: float = _KIND_WEIGHTS[literal.kind] + _SOURCE_WEIGHTS[literal.source]
-    if literal.structured:
-        field = literal.label.rpartition(".")[2]
-        if field in parameters or field.removesuffix("s") in parameters:
-            score += 1
+    if is_parameter(literal, parameters):
+        score += 1
     age = max(0, step - literal.step)
     score += _MENTIONS_WEIGHT * log2(literal.mentions)
     score += _AGE_WEIGHT * log2(1 + age)
@@ -159,4 +163,5 @@ def _merge(old: LiteralValue, new: LiteralValue) -> LiteralValue:
         crowd=min(old.crowd, new.crowd),
         step=max(old.step, new.step),
         superseded=better_labelled.superseded,
+        tool=new.tool or old.tool,
     )

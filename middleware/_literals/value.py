@@ -31,6 +31,8 @@ class LiteralValue(NamedTuple):
     step: int = 0
     superseded: bool = False
     """Whether its key has since been seen with another value."""
+    tool: str = ""
+    """The tool in whose call or result it was last seen."""
 
 
 def mentions(text: str, value: str, *, may_go_on: bool = False) -> bool:

@@ -14,12 +14,13 @@ from pairctx.triggers._rules import Combination
 
 from .._compressors import Chain, Compressor, Extract, Prompt, Summarize, as_prompt, last_link
 from .._errors import SettingsError
+from .._literals import Ranking
 from .._view import Shares
 from .kinds import COMPRESSORS, KINDS, TRIGGERS, changed_settings, settings_of, table_of
 from .policy import Canary, Policy
 
 _FORMAT = 1
-_KEYS = ("format", "name", "trigger", "compressor", "shadows", "canary", "tools", "shares")
+_KEYS = ("format", "name", "trigger", "compressor", "shadows", "canary", "tools", "shares", "ranking")
 
 
 class PolicyReader:
@@ -100,6 +101,7 @@ class PolicyReader:
             canary=self._canary(data["canary"], path) if "canary" in data else None,
             tool_kinds={name: str(kind).lower() for name, kind in tools.items()},
             shares=read_shares(data.get("shares", {})),
+            ranking=Ranking.load(self._locate("ranking", data["ranking"], path)) if "ranking" in data else None,
         )
 
     def _canary(self, table: Any, path: Path) -> Canary:
@@ -176,13 +178,16 @@ def _kind_and_settings(table: Any, where: str, kinds: dict[str, Any]) -> tuple[A
     return kinds[kind], settings
 
 
-def save(policy: Policy, path: Path) -> None:
-    """The policy file is written last, so that a service that follows it finds the others there."""
+def save(policy: Policy, path: Path, given: Compressor | None = None) -> None:
+    """The policy file is written last, so that a service that follows it finds the others there.
+
+    `given` is the compressor that the application supplies, which the file then leaves to it.
+    """
     prefix = "" if path.stem == "policy" else f"{path.stem}."
 
     def plain(value: Any) -> Any:
-        if isinstance(value, Prompt | RiskModel):
-            name = f"{prefix}prompt.md" if isinstance(value, Prompt) else f"risk-{value.hash}.json"
+        if isinstance(value, Prompt | RiskModel | Ranking):
+            name = _file_name(value, prefix)
             path.with_name(name).write_text(str(value), "utf-8")
             return name
         if isinstance(value, tuple):
@@ -197,8 +202,11 @@ def save(policy: Policy, path: Path) -> None:
         "format": _FORMAT,
         "name": policy.name,
         "trigger": plain(policy.trigger),
-        "compressor": plain(policy.compressor),
     }
+    if policy.compressor is not given:
+        data["compressor"] = plain(policy.compressor)
+    if policy.ranking:
+        data["ranking"] = plain(policy.ranking)
     if policy.shadows:
         data["shadows"] = {name: plain(trigger) for name, trigger in policy.shadows.items()}
     if policy.tool_kinds:
@@ -206,6 +214,14 @@ def save(policy: Policy, path: Path) -> None:
     if shares := changed_settings(policy.shares):
         data["shares"] = shares
     if policy.canary:
-        save(policy.canary.policy, path.with_name(f"{prefix}canary.toml"))
+        save(policy.canary.policy, path.with_name(f"{prefix}canary.toml"), given)
         data["canary"] = {"policy": f"{prefix}canary.toml", "share": policy.canary.share}
     path.write_text(tomli_w.dumps(data), "utf-8")
+
+
+def _file_name(value: Prompt | RiskModel | Ranking, prefix: str) -> str:
+    if isinstance(value, Prompt):
+        return f"{prefix}prompt.md"
+    if isinstance(value, RiskModel):
+        return f"risk-{value.hash}.json"
+    return f"ranking-{value.hash}.json"

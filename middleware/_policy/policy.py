@@ -13,6 +13,7 @@ from pairctx.triggers._signals import needs_window, require_trigger
 
 from .._compressors import Compressor
 from .._errors import SettingsError
+from .._literals import Ranking
 from .._messages import digest
 from .._view import Shares
 from .kinds import changed_settings, describe
@@ -30,6 +31,8 @@ class Policy:
     tool_kinds: Mapping[str, str] = field(default_factory=dict)
     """It maps each tool whose name would mislead a risk model's features to "read", "write" or "session"."""
     shares: Shares = field(default_factory=Shares)
+    ranking: Ranking | None = None
+    """The order of literals that `tune` has learnt, in place of the built-in one."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.shadows, Mapping):
@@ -44,6 +47,8 @@ class Policy:
             raise SettingsError(f"each tool's kind must be 'read', 'write' or 'session'; got {self.tool_kinds!r}")
         if not isinstance(self.shares, Shares):
             raise SettingsError(f"shares must be a Shares(...), not {self.shares!r}")
+        if not isinstance(self.ranking, Ranking | None):
+            raise SettingsError(f"ranking must be a Ranking, such as Ranking.load(path), not {self.ranking!r}")
         if not isinstance(self.canary, Canary | None):
             raise SettingsError(f"canary must be a Canary(policy, share), not {self.canary!r}")
 
@@ -68,6 +73,8 @@ class Policy:
         parts = [describe(self.trigger), describe(self.compressor), *sorted(self.tool_kinds.items())]
         if shares := changed_settings(self.shares):
             parts.append(shares)
+        if self.ranking:
+            parts.append({"ranking": self.ranking.hash})
         return digest(*parts)[:12]
 
     @property

@@ -86,7 +86,10 @@ def _best_literals(plan: Plan, entries: Sequence[Entry], finder: Finder, frame: 
     steps_since = count_steps([*folded, *entries_of(view.turns[view.cut :])])
     has_quoted = any(literal.kind == QUOTATION for literal in view.state.literals)
     found = finder.find(folded, step=view.steps - steps_since, after_a_value=has_quoted)
-    ranked = rank(view.state.literals, found, view.steps, _parameters(view, frame))
+    parameters = _parameters(view, frame)
+    ranked = rank(view.state.literals, found, view.steps, parameters)
+    if finder.ranking:
+        ranked = finder.ranking._order(ranked, view.steps, parameters)
     tokens = max(literal_tokens(plan.budget, plan.shares), part(plan.budget, fixed.ASKED_FOR_LITERALS))
     return ranked[: max(tokens // _LEAST_TOKENS_PER_LITERAL, _LEAST_LITERALS)]
 

@@ -43,6 +43,7 @@ def _report(policy: Policy) -> dict[str, Any]:
         "trigger": describe(policy.trigger),
         "compressor": describe(policy.compressor),
         "shares": changed_settings(policy.shares),
+        "ranking": policy.ranking.hash if policy.ranking else None,
         "shadows": {name: describe(trigger) for name, trigger in policy.shadows.items()},
         "canary": canary,
         "needs_model": needs_model,

@@ -1,0 +1,80 @@
+"""A learnt order for literals: plain, versioned data, served without scikit-learn."""
+
+import json
+import math
+import re
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from .._errors import SettingsError
+from .._messages import digest
+from .ledger import is_bare_figure, was_asked_for
+from .traits import traits_of
+from .value import QUOTATION, LiteralValue
+
+_FORMAT = 1
+_HASH_LENGTH = 12
+_LARGEST_WEIGHT = 1_000
+# A guess at a tokeniser's pieces. The application's own counter may be too slow to ask about every literal.
+_PIECE = re.compile(r"[\W_]?[A-Z]?[a-z]{1,8}|[\W_]?[A-Z]{1,2}|\d{1,3}|.")
+
+_Weight = Annotated[float, Field(ge=-_LARGEST_WEIGHT, le=_LARGEST_WEIGHT)]
+
+
+class Ranking(BaseModel):
+    """Orders literals by the chance that the agent uses them again, for each token that they take. `tune` makes one.
+
+    The log odds of that chance are `bias` plus the weight of each of the literal's traits, times its amount.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    format: int = _FORMAT
+    bias: _Weight
+    weights: dict[str, _Weight]
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Ranking":
+        try:
+            data = json.loads(Path(path).read_text("utf-8-sig"))
+            found = data.get("format") if isinstance(data, dict) else None
+            if found != _FORMAT:
+                raise ValueError(f"it has format {found!r}; this release reads format {_FORMAT}")
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise SettingsError(f"{path} is not a usable ranking: {problem['loc'][-1]!r}: {problem['msg']}") from None
+        except (ValueError, OSError, RecursionError) as error:
+            raise SettingsError(f"{path} is not a usable ranking: {error}") from None
+
+    def __str__(self) -> str:
+        """Return the ranking as its file holds it."""
+        return json.dumps(self.model_dump(), indent=1, sort_keys=True) + "\n"
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(str(self))[:_HASH_LENGTH]
+
+    def _order(self, literals: Sequence[LiteralValue], step: int, parameters: Collection[str]) -> list[LiteralValue]:
+        """Sort the literals that it has a say over. The others keep their places."""
+        movable = list(filter(is_learnable, literals))
+        movable.sort(key=lambda literal: self._worth(literal, step, parameters), reverse=True)
+        best_first = iter(movable)
+        return [next(best_first) if is_learnable(literal) else literal for literal in literals]
+
+    def _worth(self, literal: LiteralValue, step: int, parameters: Collection[str]) -> float:
+        log_odds = self.bias
+        for trait, amount in traits_of(literal, step, parameters).items():
+            log_odds += amount * self.weights.get(trait, 0)
+        chance = (1 + math.tanh(log_odds / 2)) / 2
+        return chance / (1 + len(_PIECE.findall(literal.value)))
+
+
+def is_learnable(literal: LiteralValue) -> bool:
+    """The rest have rules of their own: what a prompt or the application asks for, the user's words, bare figures."""
+    return not (was_asked_for(literal) or literal.kind == QUOTATION or is_bare_figure(literal))
