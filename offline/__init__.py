@@ -3,8 +3,8 @@
 from ._adapt import Adaptation
 from ._api import Simulation, adapt, compare, estimate_adaptation, simulate, train_trigger
 from ._episodes import Comparison, Episode, Suite
-from ._errors import FileFormatError, LogError, Stopped, SuiteError
-from ._importers import Conversation, read_conversations
+from ._errors import FileFormatError, LogError, Stopped, SuiteError, TraceWarning
+from ._importers import Conversation, read_conversations, stream_conversations
 from ._jobs import Limits
 from ._log import Boundary, BoundaryLog, Placeholders, Selection
 from ._replay import Replay, replay
@@ -29,6 +29,7 @@ __all__ = [
     "Stopped",
     "Suite",
     "SuiteError",
+    "TraceWarning",
     "adapt",
     "compare",
     "estimate_adaptation",
@@ -36,5 +37,6 @@ __all__ = [
     "replay",
     "report",
     "simulate",
+    "stream_conversations",
     "train_trigger",
 ]

@@ -5,6 +5,10 @@ class FileFormatError(ValueError):
     """A file that cannot be read. The message names the place and the cause."""
 
 
+class TraceWarning(UserWarning):
+    """Part of what was read had to be skipped, or could only be recovered in part."""
+
+
 class LogError(OSError):
     """The log's database cannot be reached or written."""
 

@@ -11,7 +11,7 @@ from langchain_core.messages import SystemMessage
 
 from pairctx.middleware._messages import as_data
 
-from .._importers import is_database
+from .._importers import is_database, stream_conversations
 from .._log import BoundaryLog, Placeholders
 from .log_tables import print_arms, print_boundaries, print_decisions
 from .options import DEFAULT_LOG, AsJson, Log, PolicyName, Since, Threads, Until, moment, plain_errors, selection_of
@@ -102,18 +102,22 @@ def export(
 @app.command("import")
 @plain_errors()
 def import_(
-    file: Annotated[str, typer.Argument(help="An export, conversations, or a checkpointer's file or URL.")],
+    file: Annotated[
+        list[str],
+        typer.Argument(help="One export, one checkpointer's file or URL, or files and folders of recorded runs."),
+    ],
     log: Log = DEFAULT_LOG,
     messages_key: Annotated[str, typer.Option(help="Where a checkpointer's state holds the messages.")] = "messages",
     redact: Annotated[list[str] | None, typer.Option(help="Replace what this regex matches. May be repeated.")] = None,
     redact_key: Annotated[str, typer.Option(help="A secret for the placeholders.", envvar="PAIRCTX_REDACT_KEY")] = "",
     as_json: AsJson = False,
 ) -> None:
-    """Add an export, recorded conversations, or the threads of a LangGraph checkpointer."""
-    is_database(file)  # fails on a missing file, before a log is made for it
+    """Add an export, recorded conversations or traces, or the threads of a LangGraph checkpointer."""
+    is_database(file[0])  # fails on a missing file, before a log is made for it
+    source = file[0] if len(file) == 1 else stream_conversations(file)
     placeholders = Placeholders(*redact, key=redact_key) if redact else None
     with BoundaryLog(log, redact=placeholders) as opened:
-        counts = opened.import_from(file, messages_key)
+        counts = opened.import_from(source, messages_key)
         _print_counts("Added", counts, as_json=as_json)
 
 

@@ -1,17 +1,18 @@
 """The flags that several commands share, how their values are read, and how a command fails."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pairctx.middleware._messages import ErrorPattern as Matching
 from pairctx.middleware._messages import ErrorRule, is_error
 
-from .._errors import Stopped
+from .._errors import Stopped, TraceWarning
 from .._log import Selection
 from .terminal import say
 
@@ -50,7 +51,8 @@ _EXIT_INTERRUPTED = 130  # what a shell reports after Ctrl-C
 def plain_errors() -> Iterator[None]:
     """End a command that got bad input with one line that names the cause, and no traceback."""
     try:
-        yield
+        with _plain_warnings():
+            yield
     except BrokenPipeError:
         raise
     except KeyboardInterrupt:
@@ -59,6 +61,22 @@ def plain_errors() -> Iterator[None]:
     except (ValueError, OSError, Stopped) as error:
         say(f"error: {error}", stderr=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Print what an importer skipped as one line, without the place in our code."""
+    show_others = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **keywords: Any) -> None:
+        if issubclass(category, TraceWarning):
+            say(f"warning: {message}", stderr=True)
+        else:
+            show_others(message, category, *place, **keywords)
+
+    with warnings.catch_warnings(action="always", category=TraceWarning):
+        warnings.showwarning = show
+        yield
 
 
 def moment(text: str) -> datetime:

@@ -1,11 +1,20 @@
-"""Readers for history that was recorded elsewhere. Each outside format has one, and each gives `Conversation` values.
+"""Readers for history that was recorded elsewhere. Each gives `Conversation` values.
 
-To add a format, write a module here with a `read_...` function that gives conversations and raises `FileFormatError`
-on bad input, and an `is_...` function that recognises the format. Export both below, and add a branch for them to
-`BoundaryLog._rows_in`. A new way to write one message inside a JSON file needs only a case in `messages.py`.
+`reading` is the way in for JSON files, and `checkpoints` for LangGraph's databases. A record that holds a whole
+conversation goes to `conversations`. A trace takes these steps:
+
+    formats      finds its records, and has `langsmith`, `langfuse`, `otel` or `responses` read each as a `Span`
+    payloads     finds the messages in a span's input and output, and `dialects` reads each one
+    spool        keeps the spans on disk until every file is read
+    calls        picks out a trace's model calls
+    strands      joins the calls into conversations
+    traces       drives those two, and names the conversations; `transcripts` writes their messages
+
+To add a trace format, write a module that reads one of its records as a `Span`, and add it to `formats`.
 """
 
 from .checkpoints import is_database, read_checkpoints
-from .conversations import Conversation, read_conversations
+from .conversations import Conversation
+from .reading import read_conversations, stream_conversations
 
-__all__ = ["Conversation", "is_database", "read_checkpoints", "read_conversations"]
+__all__ = ["Conversation", "is_database", "read_checkpoints", "read_conversations", "stream_conversations"]

@@ -28,6 +28,8 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 def is_database(source: str) -> bool:
     if "://" in source:
         return True
+    if Path(source).is_dir():
+        return False
     with Path(source).open("rb") as file:
         return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 

@@ -24,7 +24,7 @@ from pairctx.triggers._log import log
 from pairctx.triggers._signals import require_count
 
 from .._errors import LogError
-from .._importers import Conversation, is_database, read_checkpoints, read_conversations
+from .._importers import Conversation, is_database, read_checkpoints, stream_conversations
 from .arms import compare_arms
 from .chains import Transcript
 from .encoding import Encoder, PendingStep
@@ -222,11 +222,11 @@ class BoundaryLog:
             yield from self._rows_of(source)
         elif is_database(os.fspath(source)):
             yield from self._rows_of(read_checkpoints(source, messages_key))
-        elif is_export(Path(source)):
+        elif not Path(source).is_dir() and is_export(Path(source)):
             for row in read_export(Path(source)):
                 yield redacted(row, self._redact) if self._redact else row
         else:
-            yield from self._rows_of(read_conversations(source))
+            yield from self._rows_of(stream_conversations(source))
 
     def _rows_of(self, conversations: Iterable[Conversation]) -> Iterator[AnyRow]:
         for conversation in conversations:
