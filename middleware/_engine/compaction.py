@@ -72,9 +72,10 @@ class Compaction:
 
     def to_summarise(self, plan: Plan) -> list[Entry]:
         """The turns that are folded now, after any that were folded with no summary, and without the task."""
-        start = self.view.cut
+        first_read = self.view.native_compaction or 0  # the provider has summarised what came before
+        start = max(self.view.cut, first_read)
         room = _LONGEST_BACKLOG
-        while start > self.view.first_unsummarised and room > 0:
+        while start > max(self.view.first_unsummarised, first_read) and room > 0:
             start -= 1
             room -= self.view.layout.size(self.view.turns[start].entries)
         entries = plan.messages_from(start)

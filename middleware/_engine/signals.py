@@ -4,14 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from langchain_core.messages import AIMessage
-
 from pairctx.triggers import Signals
 from pairctx.triggers._features import RECENT, kind_of_tool
 from pairctx.triggers._signals import Activity, Call
 
 from .._literals import kind_of_field, mentions
-from .._messages import Action, Entry, actions_in, entries_of, full_text, judge_actions, leaves, server_calls
+from .._messages import Action, Entry, actions_in, entries_of, full_text, judge_actions, leaves, reported_size
 from .._view import Frame, View
 
 
@@ -22,7 +20,7 @@ def measure(view: View, frame: Frame, tool_kinds: Mapping[str, str]) -> Signals:
     return Signals(
         tokens=view.tokens,
         system_tokens=system_tokens,
-        request_tokens=_corrected(view, counted),
+        request_tokens=_corrected(view, frame, counted),
         reply_tokens=frame.reply_tokens,
         window=frame.window,
         messages=len(view.entries) - len(view.system),
@@ -33,19 +31,17 @@ def measure(view: View, frame: Frame, tool_kinds: Mapping[str, str]) -> Signals:
     )
 
 
-def _corrected(view: View, counted: int) -> int:
+def _corrected(view: View, frame: Frame, counted: int) -> int:
     """What the provider reported for the last request, plus our count of what has come since."""
     if view.steps <= view.state.boundary_step:
         return counted  # no reply has been written for this view yet
     since = _from_last_reply(view.entries)
     if not since:
         return counted
-    reply = since[0].message
-    # A server-side tool's rounds are all added into one figure.
-    if not isinstance(reply, AIMessage) or not reply.usage_metadata or server_calls(since[0]):
+    reported = reported_size(since[0].message, frame.tools)
+    if reported is None:
         return counted
     added = view.layout.counter.entries(since)
-    reported = reply.usage_metadata["input_tokens"]
     if reported * 2 < counted - added:
         return counted  # some servers report only what their cache did not serve
     return reported + added

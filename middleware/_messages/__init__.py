@@ -1,24 +1,14 @@
 """Messages, turns, tool calls and tokens, in whatever form a graph holds them.
 
-A rule that differs by provider goes in `providers.py`.
+What differs by provider is in `forms.py` and `media.py` (blocks), `pairs.py` (calls and answers), `lasting.py` and
+`replies.py` (what a message means to later requests), `endings.py`, `failures.py` and `models.py`.
 """
 
 from .actions import Action, ErrorPattern, ErrorRule, actions_in, has_error_status, is_error, judge_actions
-from .content import (
-    blocks,
-    calls_of,
-    full_text,
-    leaves,
-    map_strings,
-    media_in,
-    media_kind,
-    text_of,
-    to_json,
-    without_results,
-)
+from .content import calls_of, full_text, map_strings, text_of, to_json
 from .data import as_data, is_data
 from .endings import abnormal_end, was_cut_off, was_refused
-from .entries import Entry, answers_of, as_message, digest, rewrite
+from .entries import Entry, as_message, digest, rewrite
 from .failures import (
     is_lasting,
     is_overflow,
@@ -28,9 +18,13 @@ from .failures import (
     reported_window,
     retry_after,
 )
+from .forms import blocks, leaves
+from .lasting import container_of, has_native_compaction, lasting_blocks, settings_in
+from .media import media_in, media_kind
 from .models import as_model, name_of, reply_limit, window_in_call, window_of
 from .outcomes import outcome_of
-from .providers import detached_reply, server_calls, server_results
+from .pairs import answers_of, server_results, stand_ins, with_media_removed, with_text_changed, without_results
+from .replies import detached_reply, reported_size
 from .text import (
     BLOCK_TAG,
     MOST_CHARACTERS_PER_TOKEN,
@@ -43,7 +37,7 @@ from .text import (
     without_notices,
 )
 from .tokens import CountTokens, TokenCounter
-from .tools import schemas_of
+from .tools import in_context, schemas_of
 from .turns import Turn, entries_of, split_turns, words_beside_results
 from .vocabulary import wait_for_vocabulary
 
@@ -67,11 +61,14 @@ __all__ = [
     "calls_of",
     "clip",
     "clip_between_sentences",
+    "container_of",
     "detached_reply",
     "digest",
     "entries_of",
     "full_text",
     "has_error_status",
+    "has_native_compaction",
+    "in_context",
     "is_data",
     "is_error",
     "is_lasting",
@@ -81,6 +78,7 @@ __all__ = [
     "is_too_many_media",
     "judge_actions",
     "largest",
+    "lasting_blocks",
     "leaves",
     "map_strings",
     "media_in",
@@ -90,13 +88,15 @@ __all__ = [
     "outcome_of",
     "quote",
     "reply_limit",
+    "reported_size",
     "reported_window",
     "retry_after",
     "rewrite",
     "schemas_of",
-    "server_calls",
     "server_results",
+    "settings_in",
     "split_turns",
+    "stand_ins",
     "text_of",
     "to_json",
     "wait_for_vocabulary",
@@ -104,6 +104,8 @@ __all__ = [
     "was_refused",
     "window_in_call",
     "window_of",
+    "with_media_removed",
+    "with_text_changed",
     "without_colours",
     "without_notices",
     "without_results",

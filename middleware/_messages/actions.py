@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage
 
 from .content import ERROR_MARK, calls_of, text_of
-from .entries import answers_of
+from .pairs import answers_of
 
 ErrorRule = Callable[[BaseMessage], bool]
 

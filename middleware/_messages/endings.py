@@ -4,7 +4,7 @@ import re
 
 from langchain_core.messages import BaseMessage
 
-from .content import blocks
+from .forms import blocks
 
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 # Joining a stream's chunks repeats a reason that came in two of them.

@@ -2,15 +2,25 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 from langchain_core.messages.tool import default_tool_parser
 from pydantic import BaseModel
 
-from .content import blocks, calls_of
+from .content import calls_of
+from .pairs import answers_of, is_screenshot
 
 Role = Literal["system", "user", "assistant", "tool"]
+_PROVENANCE = ("model_provider", "output_version")  # a client needs these to read the content
 _as_json = json.JSONEncoder(default=str).encode
 
 
@@ -32,10 +42,32 @@ class Entry(NamedTuple):
         result = None
         if isinstance(message, ToolMessage):
             result = (message.tool_call_id, message.status)
+            message = _with_screenshot_as_image(message)
         return cls(raw, message, role, digest(role, message.name, message.content, calls, result), position)
 
     def rewritten(self, **fields: Any) -> "Entry":
         return Entry.read(rewrite(self.raw, **fields), self.position)
+
+    def without(self, keys: Collection[str]) -> "Entry":
+        """The entry without these of its `additional_kwargs`, which a dict may also hold as keys of its own."""
+        kept = {key: value for key, value in self.message.additional_kwargs.items() if key not in keys}
+        if isinstance(self.raw, BaseMessage):
+            return self.rewritten(additional_kwargs=kept)
+        fields = self.raw if isinstance(self.raw, dict) else self.raw.model_dump(exclude_none=True)
+        raw = {key: value for key, value in fields.items() if key not in keys}
+        if "additional_kwargs" in raw:
+            raw["additional_kwargs"] = kept
+        return Entry.read(raw, self.position)
+
+    def reduced_to(self, content: list[Any]) -> "Entry":
+        """The message with this content, and with no calls."""
+        if isinstance(self.raw, BaseMessage):
+            kind = AIMessage if self.role == "assistant" else HumanMessage
+            provenance = {key: value for key, value in self.raw.response_metadata.items() if key in _PROVENANCE}
+            return Entry.read(kind(content, id=self.raw.id, response_metadata=provenance), self.position)
+        role = "assistant" if self.role == "assistant" else "user"
+        raw = (role, content) if isinstance(self.raw, tuple | list) else {"role": role, "content": content}
+        return Entry.read(raw, self.position)
 
 
 def as_message(raw: Any) -> BaseMessage:
@@ -70,13 +102,11 @@ def rewrite(raw: Any, **fields: Any) -> Any:
     return (raw[0], fields["content"])
 
 
-def answers_of(message: BaseMessage) -> list[str]:
-    """The ids of the calls that the message answers. Anthropic's own format puts results in a user message."""
-    if isinstance(message, ToolMessage):
-        return [message.tool_call_id]
-    if isinstance(message.content, str):
-        return []
-    return [block.get("tool_use_id", "") for block in blocks(message.content) if block.get("type") == "tool_result"]
+def _with_screenshot_as_image(result: ToolMessage) -> ToolMessage:
+    """OpenAI's client also takes a screenshot as a bare URL, which must not be read as text."""
+    if not (isinstance(result.content, str) and is_screenshot(result)):
+        return result
+    return result.model_copy(update={"content": [{"type": "input_image", "image_url": result.content}]})
 
 
 def _role_of(message: BaseMessage) -> Role:

@@ -11,7 +11,7 @@ MOST_CHARACTERS_PER_TOKEN = 8
 """A search for the most text that fits need look no further than this."""
 
 _TAGS = (BLOCK_TAG, "previous_summary", "system_prompt", "task", "history", "turn", "data")
-_START_OF_OUR_TAG = re.compile(rf"<(?=\s*/?\s*(?:{'|'.join(_TAGS)})\b)", re.IGNORECASE)
+_START_OF_OUR_TAG = re.compile(rf"<(?=\s*+/?\s*+(?:{'|'.join(_TAGS)})\b)", re.IGNORECASE)
 _NOTICE = "[... {} characters omitted to fit the context ...]"
 _ANY_NOTICE = re.compile(re.escape(_NOTICE).replace(re.escape("{}"), r"\d+"))
 _SENTENCE_END = re.compile(r"[.!?]\s+(?=\S)|[\n\u3002\uff01\uff1f]")

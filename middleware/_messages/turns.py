@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .content import Block, calls_of, without_results
-from .entries import Entry, Role, answers_of, digest
-from .providers import server_calls, server_results
+from .entries import Entry, Role, digest
+from .forms import Block
+from .lasting import has_lasting_state
+from .pairs import Awaited, answers_of, awaited_by, background_calls, server_calls, server_results, without_results
 
 
 @dataclass(slots=True)
@@ -14,10 +15,12 @@ class Turn:
     role: Role
     """A turn whose role is "tool" is a result that answers no call."""
     entries: list[Entry]
-    unanswered: list[Block] = field(default_factory=list)
+    unanswered: list[Awaited] = field(default_factory=list)
     """The calls that have no result."""
     anchor: str = ""
     """A digest of this turn and all before it, system messages apart."""
+    has_lasting_state: bool = False
+    """Whether a provider keeps something in it that later requests need."""
 
     @property
     def is_spoken(self) -> bool:
@@ -36,18 +39,26 @@ def split_turns(transcript: Sequence[Any], start: int = 0, anchor: str = "") -> 
     """Where the messages continue a transcript, `start` is its length and `anchor` that of its last turn."""
     turns: list[Turn] = []
     latest_reply = Turn("assistant", [])
+    in_background: dict[str | None, Entry] = {}  # the reply that made each such call
     for position, raw in enumerate(transcript, start):
         entry = Entry.read(raw, position)
         if entry.role == "tool":
             if _take_result(latest_reply, entry):
                 continue
+            if caller := in_background.pop(getattr(entry.message, "tool_call_id", None), None):
+                _take_late_result(turns, caller, entry)
+                continue
             entry = _without_stray_results(entry)
-        turns.append(Turn(entry.role, [entry], calls_of(entry.message)))
+        turns.append(Turn(entry.role, [entry], awaited_by(entry.message)))
         if entry.role == "assistant":
-            _join_server_call(turns)
             latest_reply = turns[-1]
+            if call_ids := background_calls(entry.message):
+                in_background |= dict.fromkeys(call_ids, entry)
+                latest_reply.unanswered = [call for call in latest_reply.unanswered if call.id not in call_ids]
+            _join_server_call(turns)
     for turn in turns:
         if turn.role != "system":
+            turn.has_lasting_state = any(has_lasting_state(entry.message) for entry in turn.entries)
             anchor = digest(anchor, *(entry.digest for entry in turn.entries))
         turn.anchor = anchor
     return turns
@@ -58,7 +69,7 @@ def entries_of(turns: Iterable[Turn]) -> list[Entry]:
 
 
 def words_beside_results(result: Entry) -> list[Block]:
-    """Anthropic's own format lets the user's words share a message with results."""
+    """Where answers go in a user message, the user's words may share it."""
     if result.message.type != "human":
         return []
     return without_results(result.message.content)
@@ -73,7 +84,7 @@ def _take_result(reply: Turn, result: Entry) -> bool:
     """Add the result to the latest reply if that waits for it. Ids are reused, so no other reply is tried."""
     waiting = list(reply.unanswered)
     for call_id in answers_of(result.message):
-        waiting_ids = [call["id"] for call in waiting]
+        waiting_ids = [call.id for call in waiting]
         if call_id not in waiting_ids:
             return False
         del waiting[waiting_ids.index(call_id)]
@@ -84,12 +95,29 @@ def _take_result(reply: Turn, result: Entry) -> bool:
 
 def _join_server_call(turns: list[Turn]) -> None:
     """Merge the last turn into the one whose server-side call it answers."""
-    answered = server_results(turns[-1].entries[0])
+    answered = server_results(turns[-1].entries[0].message)
     if not answered:
         return
     for start in reversed(range(len(turns) - 1)):
         if turns[start].role != "assistant" or turns[start].unanswered:
             return
-        if any(answered & server_calls(earlier) for earlier in turns[start].entries):
-            turns[start:] = [Turn("assistant", entries_of(turns[start:]), turns[-1].unanswered)]
+        if any(answered & server_calls(earlier.message) for earlier in turns[start].entries):
+            _join(turns, start)
             return
+
+
+def _take_late_result(turns: list[Turn], caller: Entry, result: Entry) -> None:
+    """The turns since a call in the background become one. Where they cannot, the result moves up to its call."""
+    start = next(at for at in reversed(range(len(turns))) if caller in turns[at].entries)
+    are_spoken = all(turn.is_spoken for turn in turns[start:])
+    if are_spoken and not any(turn.unanswered for turn in turns[start:-1]):
+        _join(turns, start)
+    turns[start].entries.append(result)
+
+
+def _join(turns: list[Turn], start: int) -> None:
+    """The last turn takes in the others, since it may still be waiting for results."""
+    last = turns[-1]
+    last.role = "assistant"
+    last.entries = entries_of(turns[start:])
+    turns[start:] = [last]

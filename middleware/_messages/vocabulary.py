@@ -3,7 +3,7 @@
 import logging
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from functools import cache
 
@@ -15,7 +15,8 @@ _WAIT_SECONDS = 3
 _PATIENT_SECONDS = 30
 _WAITING = threading.Lock()
 _loaded: list[Callable[[str], int]] = []  # asking the future at every count would take its lock
-_CHUNK = 8_000  # tiktoken slows down sharply on one very long run of letters
+_CHUNK = 8_000
+"""Text is counted in pieces, since tiktoken slows sharply on one long run, and a pattern's search holds the GIL."""
 _ESTIMATED_TOKEN = re.compile(
     r" ?[B-DF-HJ-NP-TV-Zb-df-hj-np-tv-z]?[aeiou]{1,2}[b-df-hj-np-tv-z]{0,2}"
     r"| ?[A-Za-z]|\d{1,3}| {2,8}| ?[!-/:-~]|[\x00-\x7f]"
@@ -25,7 +26,7 @@ _ESTIMATED_TOKEN = re.compile(
 def estimate(text: str) -> int:
     """Count each syllable, digit group or mark, and each extra byte of a character outside ASCII."""
     extra_bytes = len(text.encode(errors="replace")) - len(text)
-    return len(_ESTIMATED_TOKEN.findall(text)) + extra_bytes
+    return sum(len(_ESTIMATED_TOKEN.findall(chunk)) for chunk in _chunks(text)) + extra_bytes
 
 
 def text_counter() -> Callable[[str], int]:
@@ -43,6 +44,11 @@ def wait_for_vocabulary() -> bool:
     with _WAITING:
         _wait_once()
     return text_counter() is not estimate
+
+
+def _chunks(text: str) -> Iterator[str]:
+    for at in range(0, len(text), _CHUNK):
+        yield text[at : at + _CHUNK]
 
 
 @cache
@@ -70,6 +76,6 @@ def _load() -> Callable[[str], int]:
     encode = tiktoken.get_encoding("o200k_base").encode_ordinary
 
     def count(text: str) -> int:
-        return sum(len(encode(text[at : at + _CHUNK])) for at in range(0, len(text), _CHUNK))
+        return sum(len(encode(chunk)) for chunk in _chunks(text))
 
     return count

@@ -1,10 +1,12 @@
 """Put the turns that a view shows in a row, with the block and whatever else makes them a valid request."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._messages import Entry
+from .._messages import Entry, Turn, has_native_compaction
 from .joining import with_earlier_messages_joined
 from .placement import with_block
+from .remnants import with_container
 from .rewriting import after_omitted_turns, bridge, missing_results, written
 
 if TYPE_CHECKING:
@@ -16,16 +18,17 @@ def assemble(view: "View", end: int, next_role: str) -> list[Entry]:
     row = _Row(view)
     for at in range(end):
         if not view.shows(at):
-            row.is_after_gap = True
+            row.leave_out(at)
         elif view.turns[at].role == "system":
-            row.entries += view.shown_turn(at)
+            row.add_system_message(at)
         else:
             row.add_turn(at)
     if row.is_after_gap or next_role == "user":
         row.bridge_to(next_role)
+    entries = row.entries
     if view.state.joins_messages:
-        return with_earlier_messages_joined(row.entries, view.turns)
-    return row.entries
+        entries = with_earlier_messages_joined(entries, view.turns)
+    return with_container(entries, view.turns[: view.cut])
 
 
 class _Row:
@@ -36,30 +39,70 @@ class _Row:
         self._block_is_due = bool(view.state.block)
         self._last_role = "assistant"
         self._last_was_answered = False
+        self._has_begun = False
+
+    def leave_out(self, at: int) -> None:
+        self.is_after_gap = True
+        self._add_remnants(at, roles=("assistant", "user"))
+
+    def add_system_message(self, at: int) -> None:
+        """Providers allow one only after certain roles, so it follows the role that it followed in the transcript."""
+        if self.is_after_gap and self._has_begun:
+            wanted = _role_before_system_message(self._view.turns, at)
+            if wanted == "assistant":
+                self.bridge_to("user")
+            elif self._last_role not in ("user", wanted):
+                self.bridge_to("user")
+                self.bridge_to("assistant")
+        self.entries += self._view.shown_turn(at)
 
     def add_turn(self, at: int) -> None:
         view = self._view
         turn = view.turns[at]
         shown = view.shown_turn(at)
-        if self._block_is_due and view.carrier is None:  # no user message comes before the cut
-            self._add_block_alone()
+        self._add_block_if_no_carrier(at)
         lost_its_call = shown[0].role != turn.role  # only the user's words beside its results are shown
+        if lost_its_call:
+            self._add_remnants(at, roles=("assistant",))
         if self.is_after_gap or lost_its_call:
             if self._last_role == "user" and at + 1 == view.answered_until:
                 shown = [after_omitted_turns(shown[0])]
-            self.bridge_to(shown[0].role)
+            self._make_way_for(shown[0])
         if turn.unanswered and shown[0].role == "assistant":
             shown += missing_results(turn, view.turns)
 
-        self.entries += shown
-        self._last_role = shown[-1].role
+        self._append(shown)
         self._last_was_answered = self._last_role == "user" and at < view.answered_until
         self.is_after_gap = turn.is_mended or lost_its_call
         if self._block_is_due and at == view.carrier:
             self._add_block_after_carrier()
 
     def bridge_to(self, next_role: str) -> None:
-        self.entries += bridge(self._last_role, next_role, self._view.turns, answered=self._last_was_answered)
+        self._append(bridge(self._last_role, next_role, self._view.turns, answered=self._last_was_answered))
+
+    def _append(self, entries: list[Entry]) -> None:
+        if entries:
+            self.entries += entries
+            self._last_role = entries[-1].role
+            self._last_was_answered = False
+            self._has_begun = True
+
+    def _add_remnants(self, at: int, roles: Sequence[str]) -> None:
+        for remnant in self._view.remnants.get(at, ()):
+            if remnant.role in roles:
+                self._make_way_for(remnant)
+                self._append([remnant])
+
+    def _make_way_for(self, entry: Entry) -> None:
+        """A provider's own compaction that opened the thread must still open it."""
+        if self._has_begun or not has_native_compaction(entry.message):
+            self.bridge_to(entry.role)
+
+    def _add_block_if_no_carrier(self, at: int) -> None:
+        view = self._view
+        if self._block_is_due and view.carrier is None and at >= view.block_start:
+            self.bridge_to("user")
+            self._add_block_alone()
 
     def _add_block_after_carrier(self) -> None:
         state = self._view.state
@@ -72,8 +115,14 @@ class _Row:
         self._block_is_due = False
 
     def _add_block_alone(self) -> None:
-        self.entries.append(written(self._view.turns, role="user", content=self._view.state.block))
+        self._append([written(self._view.turns, role="user", content=self._view.state.block)])
         self._block_is_due = False
-        self._last_role = "user"
-        self._last_was_answered = False
         self.is_after_gap = True
+
+
+def _role_before_system_message(turns: Sequence[Turn], at: int) -> str:
+    before = next(turns[earlier] for earlier in reversed(range(at)) if turns[earlier].is_spoken)
+    after = next((turns[later].role for later in range(at, len(turns)) if turns[later].is_spoken), None)
+    role = before.entries[-1].role
+    # Between two replies, as after a server-side tool, a user message is what any provider accepts before it.
+    return "user" if role == after == "assistant" else role

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
-from .._messages import Entry, to_json
+from .._messages import Entry, in_context, to_json
 
 
 @dataclass(frozen=True)
@@ -25,5 +25,6 @@ class Frame:
     @cached_property
     def entries(self) -> list[Entry]:
         """These are for counting. The schemas pass as one message, so that they too are counted once."""
-        schemas = [SystemMessage(to_json(self.tools))] if self.tools else []
+        shown = in_context(self.tools)
+        schemas = [SystemMessage(to_json(shown))] if shown else []
         return [Entry.read(message) for message in (*self.system, *schemas)]

@@ -192,7 +192,8 @@ def _is_worthwhile(before: View, after: View, wanted: int | None, capacity: int 
     """`overshoot` is the size that the block will have, if the view is crowded."""
     if capacity and before.tokens > capacity:
         return after.tokens < before.tokens
-    leaving = [before.turns[at] for at in before.shown_positions if not after.shows(at)]
+    first_read = before.native_compaction or 0
+    leaving = [before.turns[at] for at in before.shown_positions if at >= first_read and not after.shows(at)]
     gain = before.layout.counter.entries(entries_of(leaving))
     least_gain = part(before.tokens, fixed.LEAST_GAIN)
     if wanted is None or before.tokens <= wanted:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._messages import Entry, Turn, entries_of, server_results
+from .._messages import Entry, Turn, entries_of, has_native_compaction, server_results
 from .view import View, count_steps
 
 
@@ -48,7 +48,10 @@ def moved_to(view: View, transcript: Sequence[Any], old_transcript: Sequence[Any
             message = transcript[at]
         return Entry(transcript[at], message, role, digest, at)
 
-    turns = [Turn(turn.role, list(map(moved, turn.entries)), turn.unanswered, turn.anchor) for turn in view.turns]
+    turns = []
+    for turn in view.turns:
+        entries = list(map(moved, turn.entries))
+        turns.append(Turn(turn.role, entries, turn.unanswered, turn.anchor, turn.has_lasting_state))
     same = replace(view, turns=turns)
     known = vars(view)
     _preset(
@@ -67,7 +70,9 @@ def _can_append(view: View, new_turns: list[Turn], added: list[Entry]) -> bool:
     ends_in_a_message_of_ours = view.entries[-1].position is None
     if ends_in_a_message_of_ours or view.first_request is None:
         return False
-    if any(server_results(entry) for entry in added):  # it joins an earlier turn
+    if any(server_results(entry.message) for entry in added):  # it joins an earlier turn
+        return False
+    if any(has_native_compaction(entry.message) for entry in added):  # what came before it no longer counts
         return False
     return not any(turn.role == "tool" or turn.is_mended for turn in [*view.turns[view.newest :], *new_turns])
 

@@ -1,16 +1,25 @@
 """The messages that only a view has: bridges between turns, stand-ins for results, and shortened results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from .._messages import Entry, Turn, as_message, blocks, clip, media_in, media_kind, text_of
+from .._messages import (
+    Entry,
+    Turn,
+    as_message,
+    blocks,
+    clip,
+    media_in,
+    stand_ins,
+    with_media_removed,
+    with_text_changed,
+)
 
 BRIDGES = {"assistant": "(Some turns are omitted here.)", "user": "(Some turns are omitted here. Continue.)"}
 ANSWERED = "(Replied to earlier; turns omitted.)"
 _BLANK = "[old result removed]"
-_NO_RESULT = "No result was recorded for this call. It may not have run."
 
 
 def is_bridge(entry: Entry) -> bool:
@@ -47,12 +56,10 @@ def after_omitted_turns(reply: Entry) -> Entry:
 
 def missing_results(turn: Turn, transcript: Sequence[Turn]) -> list[Entry]:
     """A note for each of the turn's calls that has no result."""
-    call_ids = [call["id"] for call in turn.unanswered if call["id"] is not None]
     reply = turn.entries[0].raw
-    if call_ids and isinstance(reply, dict) and not reply.get("tool_calls"):  # Anthropic's own format
-        results = [{"type": "tool_result", "tool_use_id": call_id, "content": _NO_RESULT} for call_id in call_ids]
-        return [written(transcript, role="user", content=results)]
-    return [written(transcript, role="tool", content=_NO_RESULT, tool_call_id=call_id) for call_id in call_ids]
+    in_anthropics_form = isinstance(reply, dict) and not reply.get("tool_calls")
+    notes = stand_ins(turn.unanswered, in_anthropics_form=in_anthropics_form)
+    return [written(transcript, **fields) for fields in notes]
 
 
 def written(transcript: Sequence[Turn], **fields: Any) -> Entry:
@@ -72,36 +79,14 @@ def blanked(entry: Entry) -> Entry:
     """The entry with its result removed, if it is a result and that makes it shorter."""
     if entry.role != "tool":
         return entry
-    return _with_result(entry, lambda text: min(text, _BLANK, key=len))
+    return entry.rewritten(content=with_text_changed(entry.message, lambda text: min(text, _BLANK, key=len)))
 
 
 def clipped(result: Entry, keep: int) -> Entry:
-    return _with_result(result, lambda text: clip(text, keep))
+    return result.rewritten(content=with_text_changed(result.message, lambda text: clip(text, keep)))
 
 
 def without_media(entry: Entry) -> Entry:
     if not any(media_in(entry.message.content)):
         return entry
-    return entry.rewritten(content=_media_replaced(entry.message.content))
-
-
-def _media_replaced(content: Any) -> list[Any]:
-    parts: list[Any] = []
-    for part in blocks(content):
-        if media_kind(part):
-            parts.append({"type": "text", "text": f"{text_of([part])} was removed here, to fit the request."})
-        elif isinstance(part.get("content"), list):
-            parts.append({**part, "content": _media_replaced(part["content"])})
-        else:
-            parts.append(part)
-    return parts
-
-
-def _with_result(result: Entry, change: Callable[[str], str]) -> Entry:
-    parts = blocks(result.message.content)
-    if not any(part.get("type") == "tool_result" for part in parts):
-        return result.rewritten(content=change(text_of(result.message.content)))
-    changed = []
-    for part in parts:
-        changed.append({**part, "content": change(text_of(part["content"]))} if "content" in part else part)
-    return result.rewritten(content=changed)
+    return entry.rewritten(content=with_media_removed(entry.message))

@@ -17,11 +17,14 @@ from .._messages import (
     detached_reply,
     entries_of,
     full_text,
+    has_native_compaction,
+    lasting_blocks,
     text_of,
     words_beside_results,
 )
 from .assembly import assemble
 from .placement import without_block
+from .remnants import last_native_compaction, remnants_of
 from .rewriting import (
     BRIDGES,
     blanked,
@@ -83,18 +86,31 @@ class View:
         return [entry for entry in self.entries if entry.role == "system"]
 
     @cached_property
+    def entries_read(self) -> list[Entry]:
+        """A server that has compacted the thread itself reads only from its own block on."""
+        if self.native_compaction is None:
+            return self.entries
+        holders = [at for at, entry in enumerate(self.entries) if has_native_compaction(entry.message)]
+        return self.entries[max(holders, default=0) :]
+
+    @cached_property
     def tokens(self) -> int:
-        return self.layout.size(self.entries)
+        return self.layout.size(self.entries_read)
 
     @cached_property
     def text(self) -> str:
-        return "\n".join(full_text(entry.message) for entry in self.entries)
+        return "\n".join(full_text(entry.message) for entry in self.entries_read)
 
     def shows(self, at: int) -> bool:
         turn = self.turns[at]
         if turn.role == "tool":  # a result that answers no call
             return False
         return at >= self.cut or turn.role == "system" or turn.anchor in self.state.kept
+
+    @cached_property
+    def remnants(self) -> dict[int, list[Entry]]:
+        """What the provider still needs of the turns before the cut, should they not be shown."""
+        return remnants_of(self.turns[: self.cut])
 
     def shown(self, entry: Entry) -> Entry:
         """The entry as this view has it."""
@@ -126,7 +142,10 @@ class View:
 
     def shortened(self, entry: Entry, characters: int) -> Entry:
         text = self.layout.conceal(text_of(entry.message.content))
-        return entry.rewritten(content=clip_between_sentences(text, characters))
+        short = clip_between_sentences(text, characters)
+        if lasting := lasting_blocks(entry.message):
+            return entry.rewritten(content=[*lasting, {"type": "text", "text": short}])
+        return entry.rewritten(content=short)
 
     @cached_property
     def own_turns(self) -> Sequence[Turn]:
@@ -148,6 +167,16 @@ class View:
     def cut(self) -> int:
         """How many turns the state covers. It is 0 also where they are no longer in the transcript."""
         return self._end_of(self.state.last_folded)
+
+    @cached_property
+    def native_compaction(self) -> int | None:
+        return last_native_compaction(self.turns)
+
+    @cached_property
+    def block_start(self) -> int:
+        """The earliest turn that the block may stand in or before. Ahead of a provider's own it would go unread."""
+        native = last_native_compaction(self.turns[: self.cut])
+        return 0 if native is None else native + 1
 
     @cached_property
     def masked_until(self) -> int:
@@ -199,11 +228,12 @@ class View:
     def carrier(self) -> int | None:
         """The user message that the block follows, or None if the block needs a message of its own."""
         if self.state.carrier:
-            return self._end_of(self.state.carrier) - 1
+            at = self._end_of(self.state.carrier) - 1
+            return at if at >= self.block_start else None
         if not self.cut and self._embedded_at is not None:
             return self._embedded_at
         first_spoken = next((at for at in self.shown_positions if self.turns[at].is_spoken), None)
-        if first_spoken is None or first_spoken != self.first_request:
+        if first_spoken is None or first_spoken != self.first_request or first_spoken < self.block_start:
             return None
         return first_spoken if first_spoken < self.cut or not self.cut else None
 

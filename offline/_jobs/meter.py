@@ -13,7 +13,16 @@ from langchain_core.outputs import LLMResult
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from pairctx.middleware._compressors import COMPRESSOR_MARK
-from pairctx.middleware._messages import Entry, is_overflow, is_passing, reply_limit, retry_after, to_json
+from pairctx.middleware._messages import (
+    Entry,
+    in_context,
+    is_overflow,
+    is_passing,
+    reply_limit,
+    retry_after,
+    schemas_of,
+    to_json,
+)
 
 from .._errors import Stopped
 from .spend import Spend
@@ -65,7 +74,8 @@ class Meter(BaseCallbackHandler):
     ) -> None:
         request = messages[0]
         params = kwargs.get("invocation_params") or {}
-        schemas = [SystemMessage(to_json(params["tools"]))] if params.get("tools") else []
+        tools = in_context(schemas_of(params.get("tools") or ()))
+        schemas = [SystemMessage(to_json(tools))] if tools else []
         counted = self._count([*request, *schemas])
         reserved = self._reserve(counted, reply_limit(params) or _ASSUMED_REPLY_TOKENS)
         role = _role(kwargs.get("metadata") or {})

@@ -114,6 +114,10 @@ def history(n=12, tokens=100):
     return [HumanMessage(TASK), *steps(n, tokens)]
 
 
+def chat(n, tokens=150):
+    return [message for at in range(n) for message in (HumanMessage(f"Question {at}."), AIMessage(words(tokens)))]
+
+
 def assert_valid(request, alternating=True):
     """The rules of every provider at once."""
     messages, waiting, last = [m for m in request if m.type != "system"], [], "ai"
