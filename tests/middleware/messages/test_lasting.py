@@ -14,6 +14,7 @@ NEXT = "Go on."
 NATIVE = {"type": "compaction", "content": "NATIVE"}
 SIGNED = {**NATIVE, "signature": "sig"}
 ENCRYPTED = {"type": "compaction", "id": "cmp_1", "encrypted_content": "NATIVE" * 50}
+COMPACTING = {"anthropic": {"betas": ["compact-2026-09-04"]}, "responses": {}}
 TRANSCRIPTS = ["keep", "replace"]
 
 
@@ -96,7 +97,7 @@ def test_claudes_thinking_on_bedrock_leaves_at_a_boundary(canned, version):
 @pytest.mark.parametrize("pinned", [False, True])
 @pytest.mark.parametrize(("client", "block"), [("anthropic", SIGNED), ("responses", ENCRYPTED)])
 def test_a_native_compaction_that_opens_the_thread_always_does(canned, client, block, pinned, version, transcript):
-    model = canned.client(client, output_version=version)
+    model = canned.client(client, output_version=version, **COMPACTING[client])
     first = answer(canned, model, client, block)
     first.additional_kwargs["pinned"] = pinned
     agent = Agent(model=model, transcript=transcript, on_error="raise")
@@ -108,7 +109,7 @@ def test_a_native_compaction_that_opens_the_thread_always_does(canned, client, b
 
 @pytest.mark.parametrize("adapter", ADAPTERS)
 def test_nothing_is_bought_or_put_before_a_native_compaction(canned, adapter):
-    model = canned.client("anthropic")
+    model = canned.client("anthropic", betas=["compact-2026-01-12"])
     call = {"type": "tool_use", "id": "toolu_1", "name": "read", "input": {}}
     before = [HumanMessage("Task."), AIMessage("COVERED " + words(2_000)), HumanMessage("More.")]
     messages = [*before, answer(canned, model, "anthropic", NATIVE, call), ToolMessage("READ", tool_call_id="toolu_1")]
