@@ -24,7 +24,7 @@ from .media import media_in, media_kind
 from .models import as_model, name_of, reply_limit, window_in_call, window_of
 from .outcomes import outcome_of
 from .pairs import answers_of, server_results, stand_ins, with_media_removed, with_text_changed, without_results
-from .replies import detached_reply, reported_size
+from .replies import compaction_tokens, detached_reply, reported_size
 from .text import (
     BLOCK_TAG,
     MOST_CHARACTERS_PER_TOKEN,
@@ -61,6 +61,7 @@ __all__ = [
     "calls_of",
     "clip",
     "clip_between_sentences",
+    "compaction_tokens",
     "container_of",
     "detached_reply",
     "digest",

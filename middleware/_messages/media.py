@@ -28,6 +28,11 @@ _KINDS = {
     "video_url": "video",
     "input_video": "video",
 }
+_PAYLOAD_KEYS = {
+    *_KINDS,
+    *("source", "source_type", "base64", "data", "url"),
+    *("file_id", "file_data", "file_url", "file_uri"),
+}
 _NAME_KEYS = ("url", "image_url", "document_url", "filename", "title", "file_id", "file_uri", "uri")
 _TEXT_FORMATS = ("txt", "md", "csv", "html")  # Bedrock's, which has no MIME types
 _ENCRYPTED_TEXT = ("web_search_result", "compaction")  # the model reads it, though we cannot
@@ -44,6 +49,8 @@ _CHARACTERS_PER_ENCRYPTED_TOKEN = 6
 
 def media_kind(block: Block) -> str | None:
     block = typed(block)
+    if _PAYLOAD_KEYS.isdisjoint(block):  # a folder's listing may also have items of the type "file"
+        return None
     source = block.get("source")
     if isinstance(source, dict):
         is_readable = source.get("type") in ("text", "content") or "text" in source or "content" in source
@@ -72,7 +79,7 @@ def media_in(content: Any) -> Iterator[Block]:
 
 
 def unreadable_tokens(value: Any) -> int:
-    """What the media and the encrypted text in this content cost, at any depth."""
+    """What the media and the encrypted text in this content cost, with those within its results."""
     if isinstance(value, list):
         return sum(map(unreadable_tokens, value))
     if not isinstance(value, dict):
@@ -82,7 +89,7 @@ def unreadable_tokens(value: Any) -> int:
         return _media_tokens(block)
     if block.get("type") in _ENCRYPTED_TEXT:
         return len(block.get("encrypted_content") or "") // _CHARACTERS_PER_ENCRYPTED_TOKEN
-    return sum(map(unreadable_tokens, block.values()))
+    return unreadable_tokens(block.get("content")) + unreadable_tokens(block.get("output"))
 
 
 def _media_tokens(block: Block) -> int:

@@ -20,6 +20,7 @@ _HOSTED_CALLS = {
     *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call"),
     *("tool_search_output", "clock_call"),
 }
+_CHARGED = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _GEMINIS_HOSTED_TOOLS = ("google_search", "url_context", "code_execution", "file_search", "google_maps", "retrieval")
 
 
@@ -56,6 +57,17 @@ def reported_size(reply: BaseMessage, tools: Sequence[dict[str, Any]]) -> int | 
     if _ran_hosted_tools(reply, tools) or has_native_compaction(reply):
         return None
     return reply.usage_metadata["input_tokens"]
+
+
+def compaction_tokens(reply: BaseMessage) -> int:
+    """What Anthropic charged for compacting the thread itself, which a reply's usage leaves out."""
+    usage = reply.response_metadata.get("usage")
+    passes = usage.get("iterations") if isinstance(usage, dict) else None
+    tokens = 0
+    for one_pass in passes or ():
+        if one_pass.get("type") == "compaction":
+            tokens += sum(one_pass.get(key) or 0 for key in _CHARGED)
+    return tokens
 
 
 def _ran_hosted_tools(reply: BaseMessage, tools: Sequence[dict[str, Any]]) -> bool:

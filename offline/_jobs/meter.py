@@ -15,6 +15,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_at
 from pairctx.middleware._compressors import COMPRESSOR_MARK
 from pairctx.middleware._messages import (
     Entry,
+    compaction_tokens,
     in_context,
     is_overflow,
     is_passing,
@@ -89,8 +90,9 @@ class Meter(BaseCallbackHandler):
         usage = getattr(reply, "usage_metadata", None) or {}
         sent = usage.get("input_tokens") or call.counted
         received = usage.get("output_tokens") or self._count([reply])
-        self._spend.settle(call.reserved, spent=sent + received, undercount=sent / max(call.counted, 1))
-        self.tokens[call.role] += sent + received
+        spent = sent + received + compaction_tokens(reply)
+        self._spend.settle(call.reserved, spent=spent, undercount=sent / max(call.counted, 1))
+        self.tokens[call.role] += spent
         if call.role == "agent":
             self.peak_input = max(self.peak_input, sent)
 

@@ -60,6 +60,12 @@ def test_data_that_only_shares_a_key_with_media_is_text():
     assert "INV-7" in text_of([{"document": {"title": "INV-7"}}]) and tokens(HumanMessage([{"image": "a.png"}])) < 50
 
 
+def test_data_that_only_shares_a_type_with_media_is_text():
+    listing = [{"json": {"entries": [{"type": "file", "name": "notes.md"}] * 3}}]
+    call = {"type": "tool_use", "id": "t", "name": "fetch", "input": {"type": "image", "url": "a.png"}}
+    assert "notes.md" in text_of(listing) and tokens(HumanMessage(listing)) < 150 and tokens(AIMessage([call])) < 100
+
+
 def request_sizes(model, tools=(), adapter="middleware"):
     seen = []
     compactor = make_compactor(trigger=lambda signals: seen.append(signals.request_tokens))

@@ -1,4 +1,4 @@
-"""What an experiment does when a real client fails."""
+"""What an experiment does with a real client's errors and usage."""
 
 import time
 
@@ -8,7 +8,7 @@ from pairctx.offline import Stopped
 from pairctx.offline._jobs import Job
 from pairctx.offline._jobs.lab import perform
 from pairctx.offline._jobs.spend import Spend
-from support.clients import CLIENTS, Failure
+from support.clients import CLIENTS, Failure, reply
 
 
 def ask(model, timeout=60):
@@ -41,3 +41,11 @@ def test_a_pause_of_a_day_stops_the_run(canned):
     canned.default = Failure(429, headers={"retry-after": 86_400})
     with pytest.raises(Stopped, match="a pause of 86,400 seconds"):
         ask(model)
+
+
+def test_a_providers_own_compaction_counts_as_spent(canned):
+    model = canned.client("anthropic", betas=["compact-2026-01-12"])
+    last = {"input_tokens": 100, "output_tokens": 5}
+    passes = [{"type": "compaction", "input_tokens": 9_000, "output_tokens": 500}, {"type": "message", **last}]
+    canned.script = [reply("anthropic", "ok", usage={**last, "iterations": passes})]
+    assert ask(model).tokens == 9_605
