@@ -65,9 +65,8 @@ def canned(monkeypatch):
     from support.clients import Canned
 
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    server = Canned()
-    yield server
-    server.close()
+    with Canned() as server:
+        yield server
 
 
 @pytest.fixture

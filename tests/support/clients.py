@@ -1,12 +1,11 @@
 """Each provider's real client, and a server on loopback that gives it canned answers."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from typing import NamedTuple
 
 import pytest
+
+from .server import Loopback
 
 CLIENTS = [
     "openai",
@@ -29,37 +28,16 @@ class Failure(NamedTuple):
     headers: dict = {}  # noqa: RUF012
 
 
-class Canned:
-    """Answers from `script`, and then with `default`, which may be a function of the request."""
+class Canned(Loopback):
+    """Answers from `script`, and then with `default`."""
 
     def __init__(self):
         self.script, self.default, self.bodies = [], None, []
-        canned = self
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-                canned.bodies.append(body)
-                answer = canned.script.pop(0) if canned.script else canned.default
-                answer = answer(body) if callable(answer) else answer
-                status, answer, headers = answer if isinstance(answer, Failure) else (200, answer, {})
-                data = json.dumps(answer).encode()
-                self.send_response(status)
-                for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
-                    self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(data)
-
-            def log_message(self, *args):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-
-    def close(self):
-        self._server.shutdown()
-        self._server.server_close()
+    def answer(self, path, body):
+        self.bodies.append(body)
+        answer = self.script.pop(0) if self.script else self.default
+        return answer if isinstance(answer, Failure) else (200, answer, {})
 
     def client(self, name, **options):
         """The client makes one attempt at each call. The server's default becomes "ok" in its form."""

@@ -36,26 +36,20 @@ def sign(messages):
     return hashlib.sha256(json.dumps(messages).encode()).hexdigest()
 
 
-class Provider:
-    """`reply(body)` gives a text, or a (name, arguments) call. Accepted requests are kept in `bodies`."""
+class Loopback:
+    """A server whose `answer(path, body)` gives a status, a JSON value and headers."""
 
-    def __init__(self):
-        self.reply, self.bodies, self.refusals, self.thinks = lambda body: "ok", [], [], False
-        provider = self
+    def __enter__(self):
+        answer = self.answer
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-                api = {"completions": provider.chat, "messages": provider.messages, "responses": provider.responses}
-                try:
-                    status, answer = 200, api[self.path.split("?")[0].rpartition("/")[2]](body)
-                except Refused as error:
-                    provider.refusals.append(str(error))
-                    status, answer = error.status, {"error": {"type": "invalid_request_error", "message": str(error)}}
-                data = json.dumps(answer).encode()
+                status, value, headers = answer(self.path, body)
+                data = json.dumps(value).encode()
                 self.send_response(status)
-                self.send_header("content-type", "application/json")
-                self.send_header("content-length", str(len(data)))
+                for name, item in {"content-type": "application/json", "content-length": len(data), **headers}.items():
+                    self.send_header(name, str(item))
                 self.end_headers()
                 self.wfile.write(data)
 
@@ -64,14 +58,27 @@ class Provider:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *error):
         self._server.shutdown()
         self._server.server_close()
+
+
+class Provider(Loopback):
+    """`reply(body)` gives a text, or a (name, arguments) call. Accepted requests are kept in `bodies`."""
+
+    def __init__(self):
+        self.reply, self.bodies, self.refusals, self.thinks = lambda body: "ok", [], [], False
+
+    def answer(self, path, body):
+        api = {"completions": self.chat, "messages": self.messages, "responses": self.responses}
+        try:
+            return 200, api[path.split("?")[0].rpartition("/")[2]](body), {}
+        except Refused as error:
+            self.refusals.append(str(error))
+            return error.status, {"error": {"type": "invalid_request_error", "message": str(error)}}, {}
 
     def client(self, api, **options):
         options = {"api_key": "x", "max_retries": 0, "disable_streaming": True, "model": "m", **options}
