@@ -1,7 +1,7 @@
 """The boundary log, and work on what it holds, away from the running agent."""
 
 from ._adapt import Adaptation
-from ._api import Simulation, adapt, compare, estimate_adaptation, simulate, train_trigger
+from ._api import Simulation, adapt, compare, estimate_adaptation, simulate, train_trigger, tune
 from ._episodes import Comparison, Episode, Suite
 from ._errors import FileFormatError, LogError, Stopped, SuiteError, TraceWarning
 from ._importers import Conversation, read_conversations, stream_conversations
@@ -10,6 +10,7 @@ from ._log import Boundary, BoundaryLog, Placeholders, Selection
 from ._replay import Replay, replay
 from ._report import report
 from ._train import Judgement
+from ._tune import Tuning
 
 __all__ = [
     "Adaptation",
@@ -30,6 +31,7 @@ __all__ = [
     "Suite",
     "SuiteError",
     "TraceWarning",
+    "Tuning",
     "adapt",
     "compare",
     "estimate_adaptation",
@@ -39,4 +41,5 @@ __all__ = [
     "simulate",
     "stream_conversations",
     "train_trigger",
+    "tune",
 ]

@@ -10,7 +10,7 @@ import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
 # These cost too much to build in each worker, so the tests that use one are sent to the same worker.
-BUILT_ONCE = {"adapted", "canned", "cluster", "replayed"}
+BUILT_ONCE = {"adapted", "canned", "cluster", "replayed", "tuned"}
 
 # Without cached bytecode, every worker and every process that a test starts compiles all its dependencies again.
 sys.dont_write_bytecode = False

@@ -6,14 +6,16 @@ import shutil
 import pytest
 from langchain_core.messages import HumanMessage, messages_from_dict
 
-from pairctx.middleware import Policy, Prompt
-from pairctx.offline import BoundaryLog, Selection, replay, report
+from pairctx.middleware import Compactor, Policy, Prompt
+from pairctx.offline import BoundaryLog, Selection, Tuning, replay, report, simulate
 from pairctx.triggers import RiskTrigger, Signals
 from support import ROOT, THREAD, Agent, Model, steps, text
+from support.lockers import locker_run
 from support.suites import Painting
 
 FIRST = ROOT / "tests" / "formats" / "1"
 SECOND = ROOT / "tests" / "formats" / "2"
+TUNED = ROOT / "tests" / "formats" / "ranking-1"
 
 
 def test_a_prompt_and_a_policy_keep_their_hashes():
@@ -97,3 +99,10 @@ def test_state_of_the_second_format():
 
 def test_a_policy_with_a_chain_and_shares():
     assert Policy.load(SECOND / "policy.toml").hash == "37c3df32aee7"
+
+
+def test_a_tuned_policy_keeps_its_hash_and_what_it_learnt():
+    policy = Policy.load(TUNED / "policy.toml")
+    assert policy.hash == "87542dd63349"
+    assert simulate([locker_run(100)], Compactor(policy=policy)).needed_detail_recall == 1
+    assert Tuning.model_validate_json((TUNED / "tuning.json").read_text()).start.lost_details == 30

@@ -11,10 +11,11 @@ from typing import Annotated
 
 import typer
 
-from . import adapt, compare, log, policy, replay, report, simulate, train
+from . import adapt, compare, log, policy, replay, report, simulate, train, tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("simulate")(simulate.command)
+app.command("tune")(tune.command)
 app.command("replay")(replay.command)
 app.command("adapt")(adapt.command)
 app.command("train-trigger")(train.command)

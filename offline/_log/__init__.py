@@ -8,6 +8,7 @@ together as boundaries and conversations, `arms` totals them by policy, and `exp
 from .boundary_log import BoundaryLog
 from .chains import Transcript, chain
 from .encoding import Encoder, PendingStep
+from .export import is_export
 from .redaction import Placeholders
 from .rows import AnyRow, BoundaryRow, WorkRow
 from .selection import Selection
@@ -27,6 +28,7 @@ __all__ = [
     "Transcript",
     "WorkRow",
     "chain",
+    "is_export",
     "message_from",
     "unreplaced",
 ]

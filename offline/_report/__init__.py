@@ -6,5 +6,6 @@ matplotlib are imported only when a page is made.
 """
 
 from .page import report, training_page
+from .tuning import tuning_page
 
-__all__ = ["report", "training_page"]
+__all__ = ["report", "training_page", "tuning_page"]

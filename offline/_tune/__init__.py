@@ -1,0 +1,10 @@
+"""Learn a ranking of literals and the view's shares from recorded runs, with no model.
+
+`tuned` is the way in. `survey` plays the conversations under the start and under a few other shares, and gathers
+`examples`: each literal at each boundary, with whether the agent went on to use it. `learning` fits a ranking to those
+and picks shares. `judging` does that with whole tasks held out, and `verdict` says what came of it.
+"""
+
+from .tuning import Interval, Outcome, Progress, Tuning, Weight, tuned
+
+__all__ = ["Interval", "Outcome", "Progress", "Tuning", "Weight", "tuned"]
