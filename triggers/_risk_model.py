@@ -51,7 +51,7 @@ class RiskModel(_Data):
     threshold: float
     trained_on: dict[str, Any] = {}
     has_evidence: bool = False
-    """Whether it beat both random deferral and a token-count rule on held-out tasks."""
+    """Whether it held up on held-out tasks against random deferral, a token-count rule and a plain budget."""
     verdict: str = ""
 
     @model_validator(mode="after")

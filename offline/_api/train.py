@@ -1,15 +1,18 @@
-"""From a replayed log to `risk.json` and its report."""
+"""From a log to `risk.json` and its report."""
 
 from os import PathLike
 from pathlib import Path
 
+from pairctx.middleware import Policy
 from pairctx.triggers._features import FEATURES
+from pairctx.triggers._signals import require_count
 
 from .._files import write_private
 from .._log import BoundaryLog
-from .._replay import Effect, stored_replays
+from .._replay import Effect, cases_of, stored_replays
 from .._report import training_page
-from .._train import Judgement, train
+from .._simulation import policy_to_play
+from .._train import HINDSIGHT, REPLAY_LABELS, Judgement, by_hindsight, by_replay, train
 
 
 def train_trigger(
@@ -21,13 +24,20 @@ def train_trigger(
     audit: str = "has_written",
     mode: str | None = None,
     seed: int = 0,
+    ceiling: int | None = None,
+    policy: Policy | str | PathLike[str] | None = None,
 ) -> Judgement:
-    """Fit a risk model to the log's replayed boundaries, and return how well it does on held-out tasks.
+    """Fit a risk model to the log's boundaries, and return how well it does on held-out tasks.
 
-    The model is written to `out`, and its report beside it with the suffix .html.
+    The model is written to `out`, and its report beside it with the suffix .html. The label "hindsight" needs no
+    replay. `ceiling` and `policy` say how the trigger would be run, for the comparison with a plain budget.
     """
-    if label not in ("burden", "hazard", "steps"):
-        raise ValueError(f"the label is 'burden', 'hazard' or 'steps', not {label!r}")
+    if label not in (*REPLAY_LABELS, HINDSIGHT):
+        raise ValueError(f"the label is 'burden', 'hazard', 'steps' or 'hindsight', not {label!r}")
+    if mode and label == HINDSIGHT:
+        raise ValueError("the label 'hindsight' uses no replay, so it takes no mode")
+    if ceiling is not None:
+        require_count("the ceiling", ceiling)
     if mode not in (None, "live", "tape"):
         raise ValueError(f"the mode is 'live' or 'tape', not {mode!r}")
     if not 0 < retain <= 1:
@@ -39,8 +49,20 @@ def train_trigger(
     if path.suffix == ".html" or is_the_log:
         raise ValueError(f"{out} cannot hold the model: name a .json file")
 
-    effects = _effects(log, label, mode)
-    model, judgement = train(effects, label=label, retain=retain, audit=audit, seed=seed)
+    settings = None if policy is None else policy_to_play(policy)
+
+    if label == HINDSIGHT:
+        boundaries = by_hindsight(cases_of(log.boundaries()))
+        mode = "recorded"
+    else:
+        effects = _effects(log, label, mode)
+        boundaries = by_replay(effects, label)
+        mode = effects[0].mode
+    if not boundaries:
+        raise ValueError("the log has no boundary: make some with pairctx simulate FILE --budget TOKENS --log LOG")
+    model, judgement = train(
+        log, boundaries, label=label, mode=mode, retain=retain, audit=audit, policy=settings, ceiling=ceiling, seed=seed
+    )
 
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(str(model), "utf-8")
@@ -62,6 +84,7 @@ def _effects(log: BoundaryLog, label: str, mode: str | None) -> list[Effect]:
     if not any(found):
         how = "with a suite, since tape has no reward or steps" if needs_live else "first"
         raise ValueError(
-            f"the log has no {mode or 'replayed'} boundary with the label {label!r}: run pairctx replay {how}"
+            f"the log has no {mode or 'replayed'} boundary with the label {label!r}: run pairctx replay {how}, "
+            "or use the label 'hindsight', which needs no replay"
         )
     return max(found, key=len)

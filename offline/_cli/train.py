@@ -16,16 +16,31 @@ from .terminal import print_json, print_table, say
 def command(
     log: options.Log = options.DEFAULT_LOG,
     out: Annotated[Path, typer.Option(help="The model's file. Its report is written beside it.")] = Path("risk.json"),
-    label: Annotated[str, typer.Option(help="burden (dU at k = 3), hazard (H) or steps (B).")] = "burden",
+    label: Annotated[
+        str,
+        typer.Option(help="burden (dU at k = 3), hazard (H), steps (B), or hindsight, a proxy that needs no replay."),
+    ] = "burden",
     retain: Annotated[float, typer.Option(help="The least share of boundaries that still compact.")] = 0.8,
     audit: Annotated[str, typer.Option(help="The feature for the phase audit.")] = "has_written",
     mode: Annotated[str | None, typer.Option(help="live or tape, where the log has both.")] = None,
+    ceiling: Annotated[int | None, typer.Option(help="The ceiling to judge it at. Default: twice the budget.")] = None,
+    policy: Annotated[Path | None, typer.Option(help="The policy that the log was recorded under.")] = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Fit a risk model to a replayed log, and say whether it is worth running."""
+    """Fit a risk model to a log, and say whether it is worth running."""
     with BoundaryLog(log, create=False) as opened:
-        judgement = train_trigger(opened, out, label=label.lower(), retain=retain, audit=audit, mode=mode, seed=seed)
+        judgement = train_trigger(
+            opened,
+            out,
+            label=label.lower(),
+            retain=retain,
+            audit=audit,
+            mode=mode,
+            seed=seed,
+            ceiling=ceiling,
+            policy=policy,
+        )
     if as_json:
         print_json(judgement.model_dump())
     else:
@@ -39,5 +54,7 @@ def _print_judgement(judgement: Judgement, out: Path) -> None:
     )
     say(f"Learner: {judgement.learner}. Threshold: {judgement.threshold:.3f}. Audited feature: {judgement.audited}.\n")
     rows = [(title, str(judgement.figures[name] or "n/a")) for name, title in FIGURES.items()]
+    if judgement.same_cost:
+        rows.append(("Fewer misses than the plain budget that costs the same", str(judgement.same_cost.spared)))
     print_table(["", "With a 95% interval"], rows)
     say(f"\nWrote {out} and {out.with_suffix('.html')}.\n\n{judgement.verdict}")

@@ -1,7 +1,7 @@
-"""Replayed boundaries as arrays."""
+"""Labelled boundaries as arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 
 from pairctx.triggers._features import FEATURES
 
-from .._replay import Effect, equally_drawn
+from .labelled import Labelled
 
 Array = NDArray[Any]
-
-_LABELS = {"burden": "dU3", "hazard": "hazard", "steps": "burden"}
-"""For each label that a user can ask for, the figure of an `Effect` that it means."""
 
 _LEAST_TASKS = 8
 _LEAST_TASKS_A_CLASS = 3
@@ -36,13 +33,14 @@ class Corpus:
     """There is a column for each pair of continuations, with the label from that pair alone."""
     tasks: Array
     """The boundary's task, as a number from 0."""
+    task_names: Sequence[str] = ()
 
     @classmethod
-    def of(cls, effects: Sequence[Effect], label: str) -> "Corpus":
-        features = [_features_of(effect) for effect in effects]
-        draws = [_draws_of(effect, label) for effect in equally_drawn(effects)]
-        _, tasks = np.unique([effect.case.task for effect in effects], return_inverse=True)
-        return cls(np.array(features, dtype=float), np.array(draws, dtype=float), tasks)
+    def of(cls, boundaries: Sequence[Labelled]) -> "Corpus":
+        features = np.array([boundary.features for boundary in boundaries], dtype=float)
+        draws = np.array([boundary.draws for boundary in boundaries], dtype=float)
+        names, tasks = np.unique([boundary.task for boundary in boundaries], return_inverse=True)
+        return cls(features, draws, tasks, names.tolist())
 
     @property
     def labels(self) -> Array:
@@ -61,22 +59,13 @@ class Corpus:
         if tasks < _LEAST_TASKS:
             raise ValueError(
                 f"the boundaries come from {tasks} tasks, and holding tasks out takes at least {_LEAST_TASKS}: "
-                "record and replay more different tasks; a hundred or more is needed to see a weak signal"
+                "record more different tasks; a hundred or more is needed to see a weak signal"
             )
         for name, members in (("harmful", self.harmful), ("harmless", ~self.harmful)):
             found = len(set(self.tasks[members]))
             if found < _LEAST_TASKS_A_CLASS:
                 raise ValueError(
                     f"{found} of the {tasks} tasks have a {name} boundary by this label, and learning takes at least "
-                    f"{_LEAST_TASKS_A_CLASS} of each class: record and replay more tasks or other budgets, "
+                    f"{_LEAST_TASKS_A_CLASS} of each class: record more tasks or other budgets, "
                     "or try another --label"
                 )
-
-
-def _features_of(effect: Effect) -> list[float]:
-    return [effect.case.boundary.features[name] for name in FEATURES]
-
-
-def _draws_of(effect: Effect, label: str) -> list[float]:
-    singles = [replace(effect, pairs=[pair]) for pair in effect.pairs]
-    return [single.figures()[_LABELS[label]] for single in singles]

@@ -11,8 +11,11 @@ from pairctx.triggers import RiskModel
 
 from .corpus import Array, Corpus, mean_of_draws
 from .judgement import Figure, Judgement, Point
+from .labelled import HINDSIGHT
 from .learners import HeldOut, fit, hold_out
 from .measures import auroc, frontier, share, slope, task_weights
+from .same_cost import Contest
+from .verdict import has_evidence, verdict
 
 _SPLITS = 200
 _RETAINED_GRID = np.linspace(0, 1, 21)
@@ -24,7 +27,6 @@ _INTERVAL_DIGITS = 12
 _ONE_BUDGET_RATIO = 1.4
 _SMALL_AND_LARGE_PERCENTILES = [10, 90]
 
-_RIVALS = {"over_random": "random", "over_tokens": "a token-count rule"}
 _TRAINED_ON = {"label", "mode", "boundaries", "tasks", "pairs", "harmful", "retain"}
 
 
@@ -36,6 +38,7 @@ def judge(
     seed: int = 0,
     label: str = "burden",
     mode: str = "live",
+    contest: Contest | None = None,
 ) -> tuple[RiskModel, Judgement]:
     """Return a model fitted to the whole corpus, and the judgement of its procedure on held-out tasks."""
     corpus.require_enough()
@@ -59,7 +62,7 @@ def judge(
         mode=mode,
         boundaries=len(mass),
         tasks=len(drawn[0]),
-        pairs=corpus.draws.shape[1],
+        pairs=0 if label == HINDSIGHT else corpus.draws.shape[1],
         harmful=int(harmful.sum()),
         learner=model.learner,
         learners_in_folds=held.learners,
@@ -72,8 +75,11 @@ def judge(
         frontier_by_mass=_frontier(held.scores, mass, weights),
         calibration=_calibration(held.scores, harmful, weights),
     )
-    judgement.has_evidence = not _unbeaten_rivals(judgement)
-    judgement.verdict = _verdict(judgement)
+    if contest:
+        models = {corpus.task_names[task]: model for task, model in held.models.items()}
+        judgement.same_cost = contest.run(models, seed)
+    judgement.has_evidence = has_evidence(judgement)
+    judgement.verdict = verdict(judgement)
     about = {
         "trained_on": judgement.model_dump(include=_TRAINED_ON),
         "has_evidence": judgement.has_evidence,
@@ -192,29 +198,3 @@ def _figure(values: Array) -> Figure | None:
         return None
     low, high = np.nanpercentile(resamples, _INTERVAL_PERCENTILES).round(_INTERVAL_DIGITS)
     return Figure(value=value, low=low, high=high)
-
-
-def _unbeaten_rivals(judgement: Judgement) -> list[str]:
-    """A rival is beaten only if the whole interval of the advantage over it lies above 0."""
-    unbeaten = []
-    for name, rival in _RIVALS.items():
-        advantage = judgement.figures[name]
-        is_beaten = advantage is not None and advantage.low > 0
-        if not is_beaten:
-            unbeaten.append(rival)
-    return unbeaten
-
-
-def _verdict(judgement: Judgement) -> str:
-    unbeaten = _unbeaten_rivals(judgement)
-    if unbeaten:
-        parts = [f"There is no evidence that this model is better than {' or '.join(unbeaten)}. Keep the plain budget."]
-    else:
-        parts = ["On held-out tasks this model is better than random and than a token-count rule."]
-    retained = judgement.figures["retained"]
-    if retained and retained.value == 1:
-        parts.append("It deferred nothing, since its riskiest group is larger than --retain allows.")
-    if judgement.one_budget:
-        parts.append("All boundaries sit just over one budget, which makes the comparison with token counts weak.")
-    parts.append("Deferring moves a boundary and does not remove it, so the final test is pairctx compare or a canary.")
-    return " ".join(parts)

@@ -19,6 +19,25 @@ class Point(BaseModel):
     y: Figure
 
 
+class SameCost(BaseModel):
+    """A risk trigger beside the plain budget that costs the same, each played over held-out recorded runs.
+
+    A cost is with prompt caching, against that of no compaction. A miss is a detail or a line that a run used, or a
+    result that it fetched again, when the view no longer held it.
+    """
+
+    conversations: int
+    budget: int
+    ceiling: int
+    rival_budget: int
+    cost: float
+    rival_cost: float
+    misses: float
+    rival_misses: float
+    spared: Figure
+    """This is how many fewer misses the risk trigger has."""
+
+
 class Judgement(BaseModel):
     """What a risk model was trained on, and how well the same procedure did on tasks that it had not seen."""
 
@@ -42,6 +61,7 @@ class Judgement(BaseModel):
     frontier_by_count: list[Point]
     frontier_by_mass: list[Point]
     calibration: list[Point]
+    same_cost: SameCost | None = None
 
 
 FIGURES = {

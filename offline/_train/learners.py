@@ -50,6 +50,8 @@ class HeldOut:
     deferred_by_tokens: Array
     """What a token-count rule defers, if it defers as many in each fold. Equal counts share their places."""
     learners: list[str]
+    models: dict[int, RiskModel]
+    """For each task, the model that never saw it."""
 
 
 def fit(features: Array, harmful: Array, tasks: Array, retain: float, seed: int) -> RiskModel:
@@ -91,17 +93,19 @@ def hold_out(corpus: Corpus, retain: float, seed: int) -> HeldOut:
     deferred = np.zeros(len(harmful))
     deferred_by_tokens = np.zeros(len(harmful))
     learners = []
+    models: dict[int, RiskModel] = {}
     for train, test in _folds(harmful, corpus.tasks, _OUTER_FOLDS, seed):
         model = fit(corpus.features[train], harmful[train], corpus.tasks[train], retain, seed)
         scores[test] = scores_of(model, corpus.features[test])
         deferred[test] = scores[test] >= model.threshold
         learners.append(model.learner)
+        models.update(dict.fromkeys(corpus.tasks[test].tolist(), model))
 
         # The rival learns one thing from the same tasks: whether large views or small ones are the riskier.
         small_is_riskier = auroc(tokens[train], harmful[train]) < _CHANCE_AUROC
         risk_by_tokens = -tokens[test] if small_is_riskier else tokens[test]
         deferred_by_tokens[test] = _highest(risk_by_tokens, count=deferred[test].sum())
-    return HeldOut(scores, deferred, deferred_by_tokens, learners)
+    return HeldOut(scores, deferred, deferred_by_tokens, learners, models)
 
 
 def threshold_for(scores: Array, retain: float) -> float:

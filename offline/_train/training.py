@@ -2,18 +2,30 @@
 
 from collections.abc import Sequence
 
+from pairctx.middleware import Policy
 from pairctx.triggers import RiskModel
 
-from .._replay import Effect
+from .._log import BoundaryLog
 from .judgement import Judgement
+from .labelled import Labelled
 
 
 def train(
-    effects: Sequence[Effect], *, label: str, retain: float, audit: str, seed: int
+    log: BoundaryLog,
+    boundaries: Sequence[Labelled],
+    *,
+    label: str,
+    mode: str,
+    retain: float,
+    audit: str,
+    policy: Policy | None,
+    ceiling: int | None,
+    seed: int,
 ) -> tuple[RiskModel, Judgement]:
     """Return a model that predicts the label from what is known before a boundary, and how well it does so."""
     from .corpus import Corpus
     from .judge import judge
+    from .same_cost import Contest
 
-    corpus = Corpus.of(effects, label)
-    return judge(corpus, retain=retain, audit=audit, seed=seed, label=label, mode=effects[0].mode)
+    contest = Contest.of(log, boundaries, policy, ceiling, seed)
+    return judge(Corpus.of(boundaries), retain=retain, audit=audit, seed=seed, label=label, mode=mode, contest=contest)

@@ -1,0 +1,72 @@
+"""Decide whether a risk model is worth running, and say why."""
+
+from .judgement import Judgement, SameCost
+from .labelled import HINDSIGHT
+
+_RIVALS = {"over_random": "random", "over_tokens": "a token-count rule"}
+
+
+def has_evidence(judgement: Judgement) -> bool:
+    return not _unbeaten_rivals(judgement) and not _yields_to_the_budget(judgement)
+
+
+def verdict(judgement: Judgement) -> str:
+    unbeaten = _unbeaten_rivals(judgement)
+    if unbeaten:
+        parts = [f"There is no evidence that this model is better than {' or '.join(unbeaten)}."]
+    else:
+        parts = ["On held-out tasks this model is better than random and than a token-count rule."]
+    if judgement.same_cost:
+        parts.append(_against_the_same_cost(judgement.same_cost))
+    else:
+        parts.append("There was no recorded run on which to compare it with the plain budget that costs the same.")
+    if not has_evidence(judgement):
+        parts.append("Keep the plain budget.")
+
+    if judgement.label == HINDSIGHT:
+        parts.append("Hindsight is a proxy: it counts what a run went on to use, and not whether the run would fail.")
+    retained = judgement.figures["retained"]
+    if retained and retained.value == 1:
+        parts.append("It deferred nothing, since its riskiest group is larger than --retain allows.")
+    if judgement.one_budget:
+        parts.append("All boundaries sit just over one budget, which makes the comparison with token counts weak.")
+    parts.append("Deferring moves a boundary and does not remove it, so the final test is pairctx compare or a canary.")
+    return " ".join(parts)
+
+
+def _unbeaten_rivals(judgement: Judgement) -> list[str]:
+    """A rival is beaten only if the whole interval of the advantage over it lies above 0."""
+    unbeaten = []
+    for name, rival in _RIVALS.items():
+        advantage = judgement.figures[name]
+        is_beaten = advantage is not None and advantage.low > 0
+        if not is_beaten:
+            unbeaten.append(rival)
+    return unbeaten
+
+
+def _yields_to_the_budget(judgement: Judgement) -> bool:
+    """The contest is scored by hindsight. Replay sees harm that hindsight cannot, so its models need only not lose."""
+    if not judgement.same_cost:
+        return judgement.label == HINDSIGHT
+    spared = judgement.same_cost.spared
+    return spared.low <= 0 if judgement.label == HINDSIGHT else spared.high < 0
+
+
+def _against_the_same_cost(contest: SameCost) -> str:
+    rival = (
+        f"Run from {contest.budget:,} tokens to a ceiling of {contest.ceiling:,}, it costs {contest.cost:.2f} times no "
+        f"compaction. The plain budget that costs the same, as nearly as any up to that ceiling does, is "
+        f"{contest.rival_budget:,} tokens, at {contest.rival_cost:.2f}."
+    )
+    if not contest.misses and not contest.rival_misses:
+        return f"{rival} Neither drops anything that the recorded runs used again, so those cannot tell them apart."
+    outcome = "no clear difference"
+    if contest.spared.low > 0:
+        outcome = "the model is better"
+    elif contest.spared.high < 0:
+        outcome = "the plain budget is better"
+    return (
+        f"{rival} Of what the recorded runs used again, the model misses {contest.misses:,.0f} and that budget "
+        f"{contest.rival_misses:,.0f}: {outcome}."
+    )
