@@ -1,7 +1,7 @@
 """The boundary log, and work on what it holds, away from the running agent."""
 
 from ._adapt import Adaptation
-from ._api import Simulation, adapt, compare, estimate_adaptation, simulate, train_trigger, tune
+from ._api import Simulation, Sweep, adapt, compare, estimate_adaptation, simulate, sweep, train_trigger, tune
 from ._episodes import Comparison, Episode, Suite
 from ._errors import FileFormatError, LogError, Stopped, SuiteError, TraceWarning
 from ._importers import Conversation, read_conversations, stream_conversations
@@ -30,6 +30,7 @@ __all__ = [
     "Stopped",
     "Suite",
     "SuiteError",
+    "Sweep",
     "TraceWarning",
     "Tuning",
     "adapt",
@@ -40,6 +41,7 @@ __all__ = [
     "report",
     "simulate",
     "stream_conversations",
+    "sweep",
     "train_trigger",
     "tune",
 ]

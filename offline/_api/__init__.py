@@ -3,19 +3,26 @@
 Each checks its arguments, calls the rooms below, and writes the result's files. The methods themselves live below.
 """
 
-from .._simulation import Simulation, simulate
+from .._simulation import DEFAULT_KEEP, Setting, Simulation, Sweep, simulate
 from .adapt import adapt, estimate_adaptation
 from .compare import compare
+from .sweep import Grid, sweep, sweep_files
 from .train import train_trigger
 from .tune import DEFAULT_LIMIT, tune
 
 __all__ = [
+    "DEFAULT_KEEP",
     "DEFAULT_LIMIT",
+    "Grid",
+    "Setting",
     "Simulation",
+    "Sweep",
     "adapt",
     "compare",
     "estimate_adaptation",
     "simulate",
+    "sweep",
+    "sweep_files",
     "train_trigger",
     "tune",
 ]

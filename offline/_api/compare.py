@@ -101,13 +101,13 @@ def _named_apart(policies: Sequence[Policy]) -> list[Policy]:
 
 def _sweep(policy: Policy, budgets: Sequence[int]) -> list[Policy]:
     """Return the policy at each budget. A policy with no budget, such as no compaction, runs once."""
-    triggers = {budget: _with_budget(policy.trigger, budget) for budget in budgets}
+    triggers = {budget: with_budget(policy.trigger, budget) for budget in budgets}
     if all(trigger is policy.trigger for trigger in triggers.values()):
         return [policy]
     return [replace(policy, trigger=trigger, name=f"{policy.name} at {budget}") for budget, trigger in triggers.items()]
 
 
-def _with_budget(trigger: Trigger, budget: int) -> Trigger:
+def with_budget(trigger: Trigger, budget: int) -> Trigger:
     """Return a copy of the trigger with this budget, or the very same trigger if it has no budget to set."""
     if isinstance(trigger, TokenBudget):
         return replace(trigger, tokens=budget, fraction=None)
@@ -115,7 +115,7 @@ def _with_budget(trigger: Trigger, budget: int) -> Trigger:
         scaled_ceiling = trigger.ceiling * budget // trigger.tokens
         return replace(trigger, tokens=budget, ceiling=max(budget + 1, scaled_ceiling))
     if isinstance(trigger, Combination):
-        parts = [_with_budget(part, budget) for part in trigger.of]
+        parts = [with_budget(part, budget) for part in trigger.of]
         if any(new is not old for new, old in zip(parts, trigger.of, strict=True)):
             return type(trigger)(*parts)
     return trigger

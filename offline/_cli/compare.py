@@ -1,6 +1,5 @@
 """pairctx compare"""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +30,7 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Run several policies on a suite's test tasks."""
-    sizes = _read_budgets(budgets or [])
+    sizes = options.read_budgets(budgets or [])
     with progress_bar() as progress:
         result = compare(
             load_suite(suite, agent_model),
@@ -50,11 +49,3 @@ def command(
     say("\n" + "\n".join(result.findings))
     if out:
         say(f"\nThe report: {out / 'report.html'}")
-
-
-def _read_budgets(budgets: list[str]) -> list[int]:
-    """Read the numbers in every --budgets flag. Commas or spaces may separate them."""
-    words = " ".join(budgets).replace(",", " ").split()
-    if not all(re.fullmatch(r"[1-9]\d*", word) for word in words):
-        raise ValueError(f"--budgets takes whole numbers with commas between them, as in 2048,4096; got {budgets}")
-    return [int(word) for word in words]

@@ -103,3 +103,11 @@ def selection_of(threads: list[str] | None, policy: str | None, since: str | Non
 
 def error_rule(pattern: str | None) -> ErrorRule:
     return is_error if pattern is None else Matching(pattern)
+
+
+def read_budgets(budgets: list[str]) -> list[int]:
+    """Read the numbers in every --budgets flag. Commas or spaces may separate them."""
+    words = " ".join(budgets).replace(",", " ").split()
+    if not all(re.fullmatch(r"[1-9]\d*", word) for word in words):
+        raise ValueError(f"--budgets takes whole numbers with commas between them, as in 2048,4096; got {budgets}")
+    return [int(word) for word in words]

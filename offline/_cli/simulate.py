@@ -1,73 +1,127 @@
 """pairctx simulate"""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
+from rich.progress import track
 
-from pairctx.middleware import Compactor, Extract
 from pairctx.middleware._messages import as_data
-from pairctx.triggers import TokenBudget
 
-from .._api import Simulation, simulate
-from .._importers import Conversation, read_conversations
-from .._log import BoundaryLog
-from .options import AsJson, Model, plain_errors
-from .terminal import print_json, print_table, print_view, say
+from .._api import DEFAULT_KEEP, Grid, Setting, Simulation, Sweep, sweep_files
+from .._report import money
+from .options import AsJson, Model, plain_errors, read_budgets
+from .terminal import console, print_json, print_table, print_view, say
+
+T = TypeVar("T")
 
 
 @plain_errors()
 def command(
-    file: Annotated[Path | None, typer.Argument(help="Conversations, as JSON or JSON Lines.")] = None,
-    budget: Annotated[int | None, typer.Option(help="Tokens in the view, without system messages.")] = None,
-    policy: Annotated[Path | None, typer.Option(help="A policy file, in place of --budget and --prompt.")] = None,
+    file: Annotated[list[Path] | None, typer.Argument(help="Conversations or traces: files, or folders.")] = None,
+    budget: Annotated[
+        list[int] | None, typer.Option(help="Tokens in the view, without system messages. May be repeated.")
+    ] = None,
+    budgets: Annotated[list[str] | None, typer.Option(help="Several budgets, as in 4000,8000.")] = None,
+    policy: Annotated[
+        list[Path] | None, typer.Option(help="A policy file, run at each budget or else at its own. May be repeated.")
+    ] = None,
     model: Model = None,
     prompt: Annotated[Path | None, typer.Option(help="A compression prompt file.")] = None,
+    keep: Annotated[float, typer.Option(help="The share of needed details that a setting must keep.")] = DEFAULT_KEEP,
+    agent_model: Annotated[str | None, typer.Option(help="Price requests as this model's. It is not called.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write an HTML report to this file.")] = None,
     log: Annotated[str | None, typer.Option(help="Record the boundaries here. With no FILE, run its threads.")] = None,
     timeout: Annotated[float, typer.Option(help="Seconds that one compaction may take.")] = 60,
     show: Annotated[int | None, typer.Option(min=1, help="Show the views before and after this boundary.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run compaction over recorded conversations, with no agent model. With no --model it uses Extract()."""
-    if (budget is None) == (policy is None):
-        raise ValueError("give either --budget or --policy")
+    sizes = [*(budget or []), *read_budgets(budgets or [])]
+    grid = Grid(budgets=sizes, policies=policy or [], model=model, prompt=prompt, timeout=timeout)
+    if not sizes and not policy:
+        raise ValueError("give either --budget or --policy, or both")
     if not file and not log:
         raise ValueError("give a FILE of conversations, or a --log that holds some")
+    if show and grid.has_several:
+        raise ValueError("--show takes one setting, so give one budget or policy with it")
 
-    trigger = None if budget is None else TokenBudget(budget)
-    conversations: Iterable[Conversation] = read_conversations(file) if file else []
-    log_or_nothing = BoundaryLog(log, create=bool(file)) if log else nullcontext()
-    with log_or_nothing as recorder:
-        compactor = Compactor(
-            model or Extract(), trigger=trigger, policy=policy, prompt=prompt, timeout=timeout, recorder=recorder
-        )
-        if recorder and file:
-            recorder.import_from(conversations)
-        elif recorder:
-            conversations = recorder.conversations()
-        result = simulate(conversations, compactor)
-
-    shown = None
-    if show and show <= len(result.boundaries):
-        shown = result.boundaries[show - 1]
-
-    if as_json:
-        figures = {"budget": budget, **result.figures()}
-        if shown:
-            figures["before"] = as_data(shown.before)
-            figures["after"] = as_data(shown.after)
-        print_json(figures)
+    result = sweep_files(
+        file or [], grid, log=log, keep=keep, agent_model=agent_model, shown=show, out=out, progress=_with_bar
+    )
+    if as_json and grid.has_several:
+        print_json(result.figures())
+    elif as_json:
+        print_json(_figures_of_one(result, sizes, show))
+    elif grid.has_several:
+        _print_sweep(result)
     else:
-        _print_simulation(result)
-        if shown:
-            say(f"\nBoundary {show}: conversation {shown.conversation}, after {shown.step} steps", style="bold")
-            print_view(f"Before: {shown.tokens_before:,} tokens", shown.before)
-            print_view(f"After: {shown.tokens_after:,} tokens", shown.after)
+        _print_one(result, show)
+    if out and not as_json:
+        say(f"\nThe report: {out}")
 
-    if show and not shown:
-        raise ValueError(f"there is no boundary {show}: this run made {len(result.boundaries)}")
+    made = len(result.settings[0].simulation.boundaries)
+    if show and show > made:
+        raise ValueError(f"there is no boundary {show}: this run made {made}")
+
+
+def _with_bar(conversations: Iterable[T]) -> Iterable[T]:
+    terminal = console(stderr=True)
+    return track(conversations, "simulate", console=terminal, transient=True, disable=not terminal.is_terminal)
+
+
+def _figures_of_one(result: Sweep, budgets: list[int], show: int | None) -> dict[str, Any]:
+    [setting] = result.settings
+    figures = setting.figures() | {"budget": budgets[0] if budgets else None, "findings": result.findings}
+    boundaries = setting.simulation.boundaries
+    if show and show <= len(boundaries):
+        figures["before"] = as_data(boundaries[show - 1].before)
+        figures["after"] = as_data(boundaries[show - 1].after)
+    return figures
+
+
+def _print_one(result: Sweep, show: int | None) -> None:
+    [setting] = result.settings
+    _print_simulation(setting.simulation)
+    if setting.dollars is not None and setting.dollars_uncompacted is not None:
+        say(
+            f"\nAt the model's own prices, in place of the fixed ratios above, the cost is {money(setting.dollars)}, "
+            f"against {money(setting.dollars_uncompacted)} with no compaction."
+        )
+    _print_findings(result)
+
+    boundaries = setting.simulation.boundaries
+    if show and show <= len(boundaries):
+        shown = boundaries[show - 1]
+        say(f"\nBoundary {show}: conversation {shown.conversation}, after {shown.step} steps", style="bold")
+        print_view(f"Before: {shown.tokens_before:,} tokens", shown.before)
+        print_view(f"After: {shown.tokens_after:,} tokens", shown.after)
+
+
+def _print_sweep(result: Sweep) -> None:
+    first = result.settings[0]
+    plain = first.simulation
+    say(
+        f"Conversations: {plain.conversations:,}. Requests: {plain.requests:,}. "
+        f"Needed details: {first.details:,}. Quoted lines: {first.lines:,}.\n"
+    )
+    headings = ["Setting", "Details kept", "Lines kept", "Boundaries", "Peak tokens", "Cost", "Against none"]
+    print_table(headings, map(_row, [result.uncompacted, *result.settings]), left_columns=1)
+    _print_findings(result)
+    say("A value in view is necessary for success, and is not success.")
+
+
+def _row(setting: Setting) -> list[Any]:
+    simulation = setting.simulation
+    shares = ["n/a" if kept is None else f"{kept:.1%}" for kept in (setting.details_kept, setting.lines_kept)]
+    cost = round(simulation.cost) if setting.dollars is None else money(setting.dollars)
+    return [setting.name, *shares, len(simulation.boundaries), simulation.peak_tokens, cost, setting.relative_cost]
+
+
+def _print_findings(result: Sweep) -> None:
+    say(result.pricing)
+    say("\n" + "\n".join(result.findings))
 
 
 def _print_simulation(result: Simulation) -> None:

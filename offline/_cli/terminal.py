@@ -49,11 +49,14 @@ def print_json_array(items: Iterable[Any]) -> None:
     print("[]" if is_empty else "\n]")
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, left_columns: int | None = None) -> None:
+    """Numbers are set to the right. So is every column after the first `left_columns`, if that is given."""
     rows = list(rows)
     table = Table(box=None, pad_edge=False)
     for column, heading in enumerate(headings):
         numeric = any(isinstance(row[column], int | float) for row in rows)
+        if left_columns is not None:
+            numeric = column >= left_columns
         table.add_column(printable(heading), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_cell, row))

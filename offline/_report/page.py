@@ -13,6 +13,7 @@ from .._files import write_private
 from .._jobs import read_json
 from .._log import BoundaryLog
 from .._replay import BURDEN, Effect, Replay, stored_replays
+from .._simulation import Sweep
 from .._train import FIGURES, Judgement
 from .templates import render
 
@@ -67,6 +68,12 @@ def report(source: str | PathLike[str], out: str | PathLike[str]) -> None:
     else:
         page = _log_page(log, adaptation=None)
     write_private(Path(out), page)
+
+
+def sweep_page(sweep: Sweep) -> str:
+    from .plots import sweep_plot
+
+    return render("sweep.html", sweep=sweep, plot=sweep_plot(sweep))
 
 
 def training_page(judgement: Judgement) -> str:

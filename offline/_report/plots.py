@@ -2,16 +2,19 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from .._episodes import Score
+from .._simulation import Setting, Sweep
 from .._train import Judgement, Point
 
 _BLUE = "#2166ac"
 _GREY = "#8a94a3"
+_LABEL_PLACES = (((-5, 4), "right"), ((5, -11), "left"))  # on either side of a rising line, which lines take in turn
 _MARGIN = 0.03  # keeps a marker at 0 or 1 inside the axes
 
 
@@ -40,6 +43,43 @@ def reliability_plot(series: dict[str, list[Score]]) -> str:
     first_scores = next(iter(series.values()))
     _finish(axes, x_label="Tokens a run, the compressor's included", y_label=f"Pass^{first_scores[0].runs}")
     return _data_url(figure)
+
+
+def sweep_plot(sweep: Sweep) -> str:
+    """Draw what is kept against cost, with a line for each policy and a point for each of its budgets."""
+    figure = Figure(figsize=(11, 4.4), layout="constrained")
+    details, lines = figure.subplots(1, 2, sharex=True)
+    details.axhline(sweep.keep, linestyle=":", color=_GREY, label=f"{sweep.keep * 100:g}% of details")
+    _draw_kept(details, sweep, lambda setting: setting.details_kept, "Needed details kept")
+    _draw_kept(lines, sweep, lambda setting: setting.lines_kept, "Quoted lines kept")
+    return _data_url(figure)
+
+
+def _draw_kept(axes: Any, sweep: Sweep, kept: Callable[[Setting], float | None], y_label: str) -> None:
+    series: dict[str, list[Setting]] = {}
+    for setting in sorted(sweep.settings, key=lambda setting: setting.budget or 0):
+        if kept(setting) is not None and setting.relative_cost is not None:
+            series.setdefault(setting.family, []).append(setting)
+
+    for number, settings in enumerate(series.values()):
+        points = [(setting.relative_cost, kept(setting)) for setting in settings]
+        label = _legend_label(settings[0].name.removesuffix(f" at {settings[0].budget or 0:,}"))
+        [line] = axes.plot(*zip(*points, strict=True), marker="o", label=label)
+        offset, alignment = _LABEL_PLACES[number % len(_LABEL_PLACES)]
+        for setting, point in zip(settings, points, strict=True):
+            if setting.budget and setting.simulation.boundaries:
+                style = {"textcoords": "offset points", "ha": alignment, "fontsize": 8, "color": line.get_color()}
+                axes.annotate(f"{setting.budget:,}", point, xytext=offset, **style)
+
+    if not series:
+        axes.text(0.5, 0.5, "None was needed", transform=axes.transAxes, ha="center", color=_GREY)
+        axes.set_ylim(0, 1 + _MARGIN)
+    axes.axvline(1, color=_GREY, linewidth=0.6)
+    axes.plot([1], [1], "*", color="black", markersize=11, label="no compaction")
+    axes.margins(x=0.13, y=0.1)
+    axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= round(tick, 9) <= 1])
+    axes.yaxis.set_major_formatter(PercentFormatter(xmax=1))
+    _finish(axes, x_label="Cost with caching, against no compaction", y_label=y_label)
 
 
 def _reliability_point(score: Score) -> Point:

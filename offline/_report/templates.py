@@ -25,6 +25,8 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters["turns"] = _turns
     environment.filters["figure"] = _figure
+    environment.filters["money"] = money
+    environment.filters["clip"] = clip
     return environment.get_template(template).render(values)
 
 
@@ -57,3 +59,8 @@ def _shortened(role: str, text: str) -> str:
 
 def _figure(value: float | None, form: str = ",.2f") -> str:
     return "n/a" if value is None else format(value, form)
+
+
+def money(dollars: float) -> str:
+    """Small amounts get more decimals, so that they can be told apart."""
+    return f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.4f}"

@@ -1,16 +1,23 @@
 """Play recorded conversations through the engine, with no agent model, and measure the requests that result."""
 
 from .hindsight import details_in, missed, plain_text
+from .losses import Loss
 from .measures import Measures, string_arguments
 from .playing import UNNAMED_COMPRESSOR, PlayedBoundary, StandIn, Totals, play, policy_to_play
+from .setting import Setting
 from .simulate import Simulation, simulate, steps_of
+from .sweep import DEFAULT_KEEP, Sweep, sweep_of
 
 __all__ = [
+    "DEFAULT_KEEP",
     "UNNAMED_COMPRESSOR",
+    "Loss",
     "Measures",
     "PlayedBoundary",
+    "Setting",
     "Simulation",
     "StandIn",
+    "Sweep",
     "Totals",
     "details_in",
     "missed",
@@ -20,4 +27,5 @@ __all__ = [
     "simulate",
     "steps_of",
     "string_arguments",
+    "sweep_of",
 ]

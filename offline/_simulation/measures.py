@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage, ChatMessage
 
@@ -28,6 +29,25 @@ _RUN = re.compile(rf"[A-Za-z0-9_./-]{{{MIN_DETAIL_LENGTH},}}")
 _END_MARKS = "./-"
 _UNLIKE_A_WORD = re.compile(r"[0-9_/.]|[a-z][A-Z]")
 _CHUNK_LENGTH = 8_000
+
+
+class Charge(NamedTuple):
+    """This is the size of a request, and how much of it a cache serves."""
+
+    tokens: int = 0
+    cached: int = 0
+
+    @property
+    def price(self) -> float:
+        return CACHE_READ_PRICE * self.cached + CACHE_WRITE_PRICE * (self.tokens - self.cached)
+
+
+class Need(NamedTuple):
+    """This is something that a reply took from its history."""
+
+    kind: Literal["detail", "line"]
+    value: str
+    in_view: bool
 
 
 @dataclass
@@ -56,10 +76,11 @@ class Measures:
         self.lines = Recall()
         self.cost = 0.0
         self.cost_uncompacted = 0.0
+        self.last_charge = Charge()
+        self.last_charge_uncompacted = Charge()
         self._count = count
         self._history = _History()
         self._request = _Messages()
-        self._last_history_tokens = 0
 
     def add_history(self, messages: Iterable[BaseMessage]) -> None:
         """Take in the messages that were recorded since the last request, starting with its reply."""
@@ -69,9 +90,10 @@ class Measures:
     def add_request(self, sent: Sequence[BaseMessage], reply: BaseMessage, *, over_budget: bool) -> None:
         """Charge for the request. If the history is over the budget, also look in it for what the reply used."""
         cached = self._take_request(sent)
-        self.cost += _price(self._request.tokens, cached=cached)
-        self.cost_uncompacted += _price(self._history.tokens, cached=self._last_history_tokens)
-        self._last_history_tokens = self._history.tokens
+        self.last_charge = Charge(self._request.tokens, cached)
+        self.last_charge_uncompacted = Charge(self._history.tokens, cached=self.last_charge_uncompacted.tokens)
+        self.cost += self.last_charge.price
+        self.cost_uncompacted += self.last_charge_uncompacted.price
         if not over_budget:
             return
 
@@ -79,6 +101,14 @@ class Measures:
         self.ids.add(self._history.ids_in(arguments), self._request.json_text)
         self.details.add(self._history.details_in(arguments), self._request.text)
         self.lines.add(self._history.lines_in(arguments), self._request.text)
+
+    def needs_of(self, reply: BaseMessage) -> list[Need]:
+        """Return what the reply to the last request took from its history, over the budget or not."""
+        arguments = string_arguments(reply)
+        view = self._request.text
+        details = [Need("detail", value, value in view) for value in self._history.details_in(arguments)]
+        lines = [Need("line", value, value in view) for value in self._history.lines_in(arguments)]
+        return sorted(details + lines)
 
     def add_summary(self, *, input_tokens: int, output_tokens: int) -> None:
         """Charge for a summary, whose request no cache serves."""
@@ -114,6 +144,15 @@ def string_arguments(message: BaseMessage) -> list[str]:
     return strings
 
 
+def measured_text(message: BaseMessage) -> str:
+    """Return the content, and the calls' names and string arguments, unescaped."""
+    content = text_of(message.content)
+    names = [call["name"] or "" for call in calls_of(message)]
+    if not names:
+        return content
+    return "\n".join([content, *names, *string_arguments(message)])
+
+
 def is_id(argument: str) -> bool:
     return len(argument) >= MIN_ID_LENGTH and " " not in argument and any(map(str.isdigit, argument))
 
@@ -135,10 +174,6 @@ def _shared_tokens(request: Sequence["_Reading"], last_request: Sequence["_Readi
     return tokens
 
 
-def _price(tokens: int, *, cached: int) -> float:
-    return CACHE_READ_PRICE * cached + CACHE_WRITE_PRICE * (tokens - cached)
-
-
 @dataclass
 class _Reading:
     """This holds what has been worked out about a message. It keeps the message alive, so its `id()` is not reused."""
@@ -148,12 +183,7 @@ class _Reading:
 
     @cached_property
     def text(self) -> str:
-        """This is the content, and the calls' names and string arguments, unescaped."""
-        content = text_of(self.message.content)
-        names = [call["name"] or "" for call in calls_of(self.message)]
-        if not names:
-            return content
-        return "\n".join([content, *names, *string_arguments(self.message)])
+        return measured_text(self.message)
 
     @cached_property
     def json_text(self) -> str:

@@ -1,9 +1,9 @@
 """Run the engine over recorded conversations, with no agent model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -59,20 +59,20 @@ class Simulation:
 
     @property
     def needed_id_recall(self) -> float | None:
-        return _share(self.needed_ids_in_view, self.needed_ids)
+        return share(self.needed_ids_in_view, self.needed_ids)
 
     @property
     def needed_detail_recall(self) -> float | None:
-        return _share(self.needed_details_in_view, self.needed_details)
+        return share(self.needed_details_in_view, self.needed_details)
 
     @property
     def quoted_line_recall(self) -> float | None:
-        return _share(self.quoted_lines_in_view, self.quoted_lines)
+        return share(self.quoted_lines_in_view, self.quoted_lines)
 
     @property
     def relative_cost(self) -> float | None:
         """This is over 1 where compacting costs more than it saves."""
-        return _share(self.cost, self.cost_uncompacted)
+        return share(self.cost, self.cost_uncompacted)
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -86,11 +86,22 @@ class Simulation:
         }
 
 
+class Summary(NamedTuple):
+    """These are the tokens that a boundary's summariser is charged for."""
+
+    input_tokens: int
+    output_tokens: int
+
+
+Watcher = Callable[[int, Step, Measures], None]
+"""It is told of each reply's position and its step, once that is measured."""
+
+
 def simulate(conversations: Iterable[Conversation], compactor: Compactor) -> Simulation:
     """Ask the compactor for a view before each recorded reply. The replies stay as they were recorded."""
     result = Simulation()
     for conversation in conversations:
-        _add_conversation(result, conversation, compactor)
+        add_conversation(result, conversation, compactor)
     return result
 
 
@@ -103,7 +114,9 @@ def needed_ids(history: Iterable[BaseMessage], reply: BaseMessage) -> list[str]:
     return [value for value in ids if value in earlier]
 
 
-def _add_conversation(result: Simulation, conversation: Conversation, compactor: Compactor) -> None:
+def add_conversation(
+    result: Simulation, conversation: Conversation, compactor: Compactor, watcher: Watcher | None = None
+) -> None:
     layout = engine_of(compactor).settings.layout
     sizes = _Sizes(layout.counter)
     measures = Measures(sizes.of)
@@ -122,7 +135,10 @@ def _add_conversation(result: Simulation, conversation: Conversation, compactor:
         measures.add_request(sent, conversation.messages[at], over_budget=_needs_compaction(step, uncompacted))
         if step.boundary:
             _add_boundary(result, step.boundary, conversation.id)
-            _charge_for_summary(measures, step.boundary, step.view)
+            summary = summary_of(step.boundary, step.view)
+            measures.add_summary(input_tokens=summary.input_tokens, output_tokens=summary.output_tokens)
+        if watcher:
+            watcher(at, step, measures)
         last_at = at
     result.conversations += 1
     add_measures(result, measures)
@@ -246,17 +262,16 @@ def _add_boundary(result: Simulation, boundary: BoundaryRecord, conversation: st
     result.boundaries.append(simulated)
 
 
-def _charge_for_summary(measures: Measures, boundary: BoundaryRecord, after: View) -> None:
+def summary_of(boundary: BoundaryRecord, after: View) -> Summary:
     usage = boundary.usage
     if usage.tokens or not usage.calls:
-        measures.add_summary(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-        return
+        return Summary(usage.input_tokens, usage.output_tokens)
     # The model reported no usage. Suppose that it read the view once, and wrote the summary that was kept.
     written = "" if boundary.fallback else after.state.summary
-    measures.add_summary(input_tokens=boundary.tokens_before, output_tokens=len(written) // _CHARACTERS_PER_TOKEN)
+    return Summary(boundary.tokens_before, len(written) // _CHARACTERS_PER_TOKEN)
 
 
-def _share(part: float, whole: float) -> float | None:
+def share(part: float, whole: float) -> float | None:
     if not whole:
         return None
     return part / whole

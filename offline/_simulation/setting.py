@@ -1,0 +1,122 @@
+"""One compactor's totals over the conversations of a sweep."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from pairctx.middleware import Compactor
+from pairctx.middleware._engine import Step
+from pairctx.triggers import Never
+
+from .._importers import Conversation
+from .losses import MOST_LOSSES, Loss, Misses
+from .measures import Measures
+from .prices import is_priced, request_dollars, summary_dollars
+from .simulate import Simulation, add_conversation, share, summary_of
+
+
+@dataclass
+class Setting:
+    """Details and lines are counted at every reply, and not only over the budget, so that budgets can be compared."""
+
+    name: str
+    family: str
+    """Settings that differ only in their trigger share this."""
+    budget: int | None = None
+    simulation: Simulation = field(default_factory=Simulation)
+    """Its boundaries have no messages, which would fill the memory."""
+    details: int = 0
+    details_lost: int = 0
+    lines: int = 0
+    lines_lost: int = 0
+    dollars: float | None = 0
+    """This is None unless the model of every conversation has a known price."""
+    dollars_uncompacted: float | None = 0
+    losses: list[Loss] = field(default_factory=list)
+    """These are the worst few, the worst first."""
+
+    @property
+    def details_kept(self) -> float | None:
+        return share(self.details - self.details_lost, self.details)
+
+    @property
+    def lines_kept(self) -> float | None:
+        return share(self.lines - self.lines_lost, self.lines)
+
+    @property
+    def relative_cost(self) -> float | None:
+        """This is the cost against that of no compaction: in money if that is known, and else in input tokens."""
+        if self.dollars is not None and self.dollars_uncompacted:
+            return self.dollars / self.dollars_uncompacted
+        return self.simulation.relative_cost
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "budget": self.budget,
+            **self.simulation.figures(),
+            "details": self.details,
+            "details_lost": self.details_lost,
+            "details_kept": self.details_kept,
+            "lines": self.lines,
+            "lines_lost": self.lines_lost,
+            "lines_kept": self.lines_kept,
+            "dollars": self.dollars,
+            "dollars_uncompacted": self.dollars_uncompacted,
+            "losses": [asdict(loss) for loss in self.losses],
+        }
+
+
+class Scorer:
+    """This plays conversations through one compactor, and adds them to its setting."""
+
+    def __init__(self, name: str, compactor: Compactor, *, shown: int | None = None) -> None:
+        """The boundary with the number `shown` keeps its messages."""
+        self.setting = Setting(name, family=replace(compactor.policy, trigger=Never()).hash)
+        self._compactor = compactor
+        self._shown = shown
+
+    def add(self, conversation: Conversation, model: str | None) -> None:
+        """`model` is the agent's, or None if it has no known price."""
+        setting = self.setting
+        boundaries = setting.simulation.boundaries
+        earlier = len(boundaries)
+        misses = Misses(conversation)
+        if model is None:
+            setting.dollars = None
+            setting.dollars_uncompacted = None
+
+        def watch(at: int, step: Step, measures: Measures) -> None:
+            setting.budget = setting.budget or step.decision.budget
+            if step.boundary:
+                misses.add_boundary(at, len(boundaries), boundaries[-1])
+            self._count_needs(conversation, at, measures, misses)
+            if model:
+                self._charge(model, step, measures)
+
+        add_conversation(setting.simulation, conversation, self._compactor, watch)
+        losses = sorted(setting.losses + misses.worst(), key=lambda loss: loss.severity, reverse=True)
+        setting.losses = losses[:MOST_LOSSES]
+        for position in range(earlier, len(boundaries)):
+            if position + 1 != self._shown:
+                boundaries[position] = replace(boundaries[position], before=[], after=[])
+
+    def _count_needs(self, conversation: Conversation, at: int, measures: Measures, misses: Misses) -> None:
+        needs = measures.needs_of(conversation.messages[at])
+        missing = [need for need in needs if not need.in_view]
+        self.setting.details += sum(need.kind == "detail" for need in needs)
+        self.setting.lines += sum(need.kind == "line" for need in needs)
+        self.setting.details_lost += sum(need.kind == "detail" for need in missing)
+        self.setting.lines_lost += sum(need.kind == "line" for need in missing)
+        for need in missing:
+            misses.add(need, at)
+
+    def _charge(self, model: str, step: Step, measures: Measures) -> None:
+        setting = self.setting
+        if setting.dollars is None or setting.dollars_uncompacted is None:
+            return
+        setting.dollars += request_dollars(model, measures.last_charge)
+        setting.dollars_uncompacted += request_dollars(model, measures.last_charge_uncompacted)
+        if step.boundary:
+            summary = summary_of(step.boundary, step.view)
+            summariser = step.boundary.compressor_model or model
+            setting.dollars += summary_dollars(summariser if is_priced(summariser) else model, **summary._asdict())
