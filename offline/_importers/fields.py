@@ -49,7 +49,7 @@ def decoded(value: Any) -> Any:
         return value
     try:
         return decoded(json.loads(value))
-    except ValueError:
+    except (ValueError, RecursionError):
         return value
 
 

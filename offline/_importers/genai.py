@@ -37,8 +37,15 @@ _TOOLS_KEYS = (
 _THREAD_KEYS = (
     *("gen_ai.conversation.id", "session.id", "gcp.vertex.agent.session_id", "langfuse.session.id"),
     *("langsmith.metadata.thread_id", "traceloop.association.properties.thread_id", "metadata.thread_id"),
+    "langfuse.observation.metadata.thread_id",
 )
-_MODEL_KEYS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.model.id")
+_MODEL_KEYS = (
+    "gen_ai.response.model",
+    "gen_ai.request.model",
+    "llm.model_name",
+    "ai.model.id",
+    "langfuse.observation.model.name",
+)
 _JSON_KEYS = ("metadata", "model_request_parameters")
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE_EVENT = "gen_ai.choice"

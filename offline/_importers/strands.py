@@ -87,8 +87,8 @@ class Strands:
             return
         strand, join = self._best(call, keys)
         abandoned = strand.history[len(strand.history) - join.undone :]
-        if join.note == RETRIED and sum(said.role == "assistant" for said in abandoned) > 1:
-            strand = strand.branch()  # the run went back further than one reply, so both branches are kept
+        if len(abandoned) > 1 and any(said.role == "assistant" for said in abandoned):
+            strand = strand.branch()  # more than a reply would be lost, so both branches are kept
             join = join._replace(note="")
         strand.add(call, keys, join)
         if strand in self.open:
@@ -253,4 +253,4 @@ def _tool_above(call: ModelCall) -> str | None:
 
 
 def _tool_name(tool: dict[str, Any]) -> str:
-    return str(tool.get("function", tool).get("name") or tool.get("type"))
+    return str((tool.get("function") or tool).get("name") or tool.get("type"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .calls import model_calls
-from .conversations import Conversation
+from .conversations import BAD_DATA, Conversation, cause_of
 from .dialects import COMPACTION
 from .formats import HOW_TO_RECORD
 from .problems import Problems
@@ -20,9 +20,16 @@ _NO_MODEL_CALL = "no model call is in it; instrument the model's client, and exp
 
 def conversations_in(spool: Spool, problems: Problems) -> Iterator[Conversation]:
     for trace in spool.traces():
-        _put_in_family(trace, spool, problems)
+        try:
+            _put_in_family(trace, spool, problems)
+        except BAD_DATA as error:
+            problems.add(f"trace {_facts(trace).trace} cannot be read: {cause_of(error)}")
     for traces in spool.families():
-        yield from _family_conversations(traces, spool)
+        namer = _Namer()
+        try:
+            yield from _family_conversations(traces, spool, namer)
+        except BAD_DATA as error:
+            problems.add(f"the calls in trace {list(namer.facts)[-1]} cannot be joined: {cause_of(error)}")
 
 
 def _put_in_family(trace: Trace, spool: Spool, problems: Problems) -> None:
@@ -66,8 +73,7 @@ def _facts(trace: Trace) -> Span:
     return facts
 
 
-def _family_conversations(traces: Iterator[Trace], spool: Spool) -> Iterator[Conversation]:
-    namer = _Namer()
+def _family_conversations(traces: Iterator[Trace], spool: Spool, namer: "_Namer") -> Iterator[Conversation]:
     strands = None
     for trace in traces:
         facts = _facts(trace)

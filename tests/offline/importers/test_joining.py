@@ -143,6 +143,11 @@ def test_going_back_in_a_thread_keeps_both_branches(join):
     assert sorted("".join(texts(each)) for each in join([*calls_in(chat, thread="x"), edited])) == ["aAbBcC", "aAdD"]
 
 
+def test_calls_that_share_only_their_worked_examples_stay_apart(join):
+    calls = [Call([user("a"), says("A"), user(letter)], says(letter.upper())) for letter in "bc"]
+    assert ["".join(texts(each)) for each in join(calls)] == ["aAbB", "aAcC"]
+
+
 @pytest.mark.parametrize("nested", [True, False])
 def test_a_call_that_two_instrumentations_record_counts_once(join, nested):
     calls = []

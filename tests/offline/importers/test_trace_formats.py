@@ -129,6 +129,11 @@ def test_a_list_of_items_is_a_conversation(file, content):
     assert read(conversation) == READ[1:]
 
 
+def test_messages_with_the_fields_of_a_trace_are_still_messages(file):
+    message = {"type": "human", "content": "Hello", "id": "m1", "timestamp": 1, "session_id": "s"}
+    assert [read(each) for each in read_conversations(file(lines([message] * 2)))] == [[("human", "Hello")] * 2]
+
+
 def test_the_items_of_one_reply_are_one_message(file):
     image = {"type": "input_image", "image_url": "https://example.com/label.png"}
     search = {"type": "web_search_call", "id": "ws_1", "action": {"query": "depots"}}
