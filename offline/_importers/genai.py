@@ -86,7 +86,7 @@ def kind_of(attributes: Attributes) -> Kind | None:
 
 
 def thread_of(attributes: Attributes) -> str:
-    return first_text(attributes, *_THREAD_KEYS)
+    return str(decoded(first_text(attributes, *_THREAD_KEYS)))  # Langfuse writes it as JSON
 
 
 def call_id_of(attributes: Attributes) -> str:

@@ -31,9 +31,10 @@ class Said(NamedTuple):
 
     @property
     def key(self) -> int:
-        """This is equal for two records of one message. It leaves out ids, which tracers drop and mix up."""
-        calls = [(call.name, json.dumps(call.arguments, sort_keys=True)) for call in self.calls]
-        return hash((self.role, self.text.strip(), *calls))
+        """This is equal for two records of one message. Tracers drop or mix up ids, and the text beside calls."""
+        if self.calls:
+            return hash(tuple((call.name, json.dumps(call.arguments, sort_keys=True)) for call in self.calls))
+        return hash((self.role, self.text.strip()))
 
 
 @dataclass
@@ -51,6 +52,12 @@ class Exchange:
     """The tracer kept only the start of the request."""
     is_plain_text: bool = False
     """The tracer wrote the request as one text, with a role at the start of each message."""
+
+    @property
+    def size(self) -> int:
+        """This counts the request's messages. With content turned off, some tracers leave their shells: those are 0."""
+        has_content = self.is_cut_short or any(said.text or said.blocks for said in self.request)
+        return len(self.request) if has_content else 0
 
 
 class Kind(Enum):

@@ -47,7 +47,7 @@ class Spool:
         self._database.close()
 
     def add(self, span: Span) -> None:
-        size = len(span.exchange.request) if span.exchange else 0
+        size = span.exchange.size if span.exchange else 0
         values = (_bytes(span.trace), span.start, size, pickle.dumps(replace(span, exchange=None)))
         row = self._database.execute("INSERT INTO spans VALUES (?, ?, ?, ?)", values).lastrowid
         if span.exchange:

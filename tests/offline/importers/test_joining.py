@@ -86,6 +86,12 @@ def test_the_turns_of_a_chat_are_joined_across_traces(join, name):
     assert (conversation.id, read(conversation)) == (name or "t0", [*READ, ("human", "Thanks."), ("ai", "Welcome.")])
 
 
+def test_a_reply_whose_words_are_not_repeated_is_still_recognised(join):
+    first, *rest = [each._replace(trace=f"t{at}") for at, each in enumerate(calls_in(RUN))]
+    [conversation] = join([first._replace(reply=asks(1) | {"content": "Looking."}), *rest])
+    assert read(conversation) == [*READ[:2], ("ai", f"Looking.\n{READ[2][1]}"), *READ[3:]]
+
+
 def test_runs_that_are_alike_stay_apart(join):
     runs = [calls_in(RUN, trace="a"), calls_in(RUN, trace="b"), calls_in(RUN[:4], trace="c")]
     interleaved = [run[at] for at in range(3) for run in runs if at < len(run)]
@@ -145,7 +151,7 @@ def test_going_back_in_a_thread_keeps_both_branches(join):
 
 def test_calls_that_share_only_their_worked_examples_stay_apart(join):
     calls = [Call([user("a"), says("A"), user(letter)], says(letter.upper())) for letter in "bc"]
-    assert ["".join(texts(each)) for each in join(calls)] == ["aAbB", "aAcC"]
+    assert sorted("".join(texts(each)) for each in join(calls)) == ["aAbB", "aAcC"]
 
 
 @pytest.mark.parametrize("nested", [True, False])

@@ -197,7 +197,12 @@ def test_scores_are_kept_and_a_reward_is_never_guessed(file, record, scores, rew
 
 
 def hidden(call):
-    return {"gen_ai.operation.name": "chat", "gen_ai.input.messages": '[{"role": "user", "parts": [{"type": "text"}]}]'}
+    """The messages' shapes are there, with nothing in them."""
+    shells = [t.as_parts(message) for message in call.request]
+    for [part] in (shell["parts"] for shell in shells):
+        for key in part.keys() & {"content", "arguments", "response"}:
+            del part[key]
+    return {"gen_ai.operation.name": "chat", "gen_ai.input.messages": json.dumps(shells)}
 
 
 @pytest.mark.parametrize(
