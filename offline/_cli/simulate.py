@@ -84,7 +84,7 @@ def _figures_of_one(result: Sweep, budgets: list[int], show: int | None) -> dict
 def _print_one(result: Sweep, show: int | None) -> None:
     [setting] = result.settings
     _print_simulation(setting.simulation)
-    if setting.dollars is not None and setting.dollars_uncompacted is not None:
+    if setting.dollars and setting.dollars_uncompacted:
         say(
             f"\nAt the model's own prices, in place of the fixed ratios above, the cost is {money(setting.dollars)}, "
             f"against {money(setting.dollars_uncompacted)} with no compaction."

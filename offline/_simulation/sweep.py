@@ -67,6 +67,8 @@ class Sweep:
     @property
     def pricing(self) -> str:
         """This says what the costs are in."""
+        if not self.models and not self.unpriced_models:
+            return "There was no conversation to simulate."
         if not self.unpriced_models:
             return f"Dollars are for input, with caching, and summaries, at the list price of {_names(self.models)}."
         if named := list(filter(None, self.unpriced_models)):
@@ -133,8 +135,6 @@ def sweep_of(
         models[model] = bool(model) and is_priced(model)
         for scorer in scorers:
             scorer.add(conversation, model if models[model] else None)
-    if not models:
-        raise ValueError("there is no conversation to simulate")
 
     priced = [model for model in models if models[model]]
     unpriced = [model for model in models if not models[model]]

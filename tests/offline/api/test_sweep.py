@@ -155,6 +155,11 @@ def test_a_listed_boundary_can_be_shown(command):
     assert loss["value"] in before and loss["value"] not in after
 
 
+def test_an_empty_log_is_no_error(command):
+    BoundaryLog("log.db").close()
+    assert "no conversation to simulate" in command("--log log.db --budget 600").stdout
+
+
 def test_several_settings_leave_a_log_as_it_was(command):
     pairctx("log", "import", "chats.json", "--log", "log.db")
     assert "extract at 800" in command("--log log.db --budgets 600,800").stdout
