@@ -33,6 +33,8 @@ def pytest_sessionstart():
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
     for item in items:
+        if "canned" in item.fixturenames:  # importing every provider's client takes many seconds
+            item.add_marker(pytest.mark.slow)
         for name in BUILT_ONCE.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(name))
     items.sort(key=lambda item: not item.get_closest_marker("slow"))  # so that no worker ends on a long one

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._messages import Entry, Turn, has_native_compaction
+from .._messages import Entry, has_native_compaction
 from .joining import with_earlier_messages_joined
 from .placement import with_block
 from .remnants import with_container
@@ -48,7 +48,7 @@ class _Row:
     def add_system_message(self, at: int) -> None:
         """Providers allow one only after certain roles, so it follows the role that it followed in the transcript."""
         if self.is_after_gap and self._has_begun:
-            wanted = _role_before_system_message(self._view.turns, at)
+            wanted = _role_before_system_message(self._view, at)
             if wanted == "assistant":
                 self.bridge_to("user")
             elif self._last_role not in ("user", wanted):
@@ -120,9 +120,12 @@ class _Row:
         self.is_after_gap = True
 
 
-def _role_before_system_message(turns: Sequence[Turn], at: int) -> str:
+def _role_before_system_message(view: "View", at: int) -> str:
+    turns = view.turns
     before = next(turns[earlier] for earlier in reversed(range(at)) if turns[earlier].is_spoken)
-    after = next((turns[later].role for later in range(at, len(turns)) if turns[later].is_spoken), None)
     role = before.entries[-1].role
+    if at > view.cut:
+        return role  # what follows may not have come yet, and the view must only grow at its end
+    after = next((turn.role for turn in turns[at:] if turn.is_spoken), None)
     # Between two replies, as after a server-side tool, a user message is what any provider accepts before it.
     return "user" if role == after == "assistant" else role

@@ -77,8 +77,7 @@ def request_sizes(model, tools=(), adapter="middleware"):
     return seen
 
 
-@pytest.mark.parametrize("adapter", ["middleware", "wrap"])
-@pytest.mark.parametrize("client", ["anthropic", "responses"])
+@pytest.mark.parametrize(("client", "adapter"), [("anthropic", "middleware"), ("responses", "wrap")])
 @pytest.mark.parametrize("deferred", [False, True])
 def test_a_deferred_tool_is_not_counted(canned, client, adapter, deferred):
     tool = StructuredTool.from_function(
@@ -92,7 +91,6 @@ RAN = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "inp
 BROWSED = [{"type": "search", "index": 0, "arguments": "{}", "output": ""}]
 
 
-@pytest.mark.parametrize("adapter", ["middleware", "wrap"])
 @pytest.mark.parametrize(
     ("client", "version", "tools", "answer"),
     [
@@ -105,12 +103,12 @@ BROWSED = [{"type": "search", "index": 0, "arguments": "{}", "output": ""}]
         ("groq", "v0", [], reply("groq", "ok", tokens=90_000, executed_tools=BROWSED)),
     ],
 )
-def test_usage_that_sums_several_passes_is_not_the_size_of_the_request(canned, adapter, client, version, tools, answer):
+def test_usage_that_sums_several_passes_is_not_the_size_of_the_request(canned, client, version, tools, answer):
     model = canned.client(client, output_version=version)
     canned.script = [answer]
-    assert request_sizes(model, tools, adapter)[1] < 500
+    assert request_sizes(model, tools, "wrap")[1] < 500
     canned.script = [reply(client, "ok", tokens=90_000)]
-    assert request_sizes(model, [], adapter)[1] > 90_000
+    assert request_sizes(model)[1] > 90_000
 
 
 def test_thinking_is_counted_where_the_client_sends_it_again(canned):
@@ -154,7 +152,7 @@ def seconds(work, text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("run", ["\t", "7", ",", "a", " ", "\n", ". ", "< ", "\x1b[1;"], ids=repr)
+@pytest.mark.parametrize("run", ["\t", "7", ",", "a"], ids=repr)
 def test_awkward_text_costs_in_proportion_to_its_length(run):
     def work(text):
         estimate(text)

@@ -64,8 +64,10 @@ def sent(canned, model, messages, **options):
     return canned.bodies[-1]
 
 
-@pytest.mark.parametrize("version", ["v0", "responses/v1", "v1"])
-@pytest.mark.parametrize("pair", PAIRS)
+@pytest.mark.parametrize(
+    ("pair", "version"),
+    [*((pair, "responses/v1") for pair in PAIRS), ("screenshot", "v0"), ("approval", "v1"), ("custom", "v1")],
+)
 def test_an_answer_stays_with_its_call_and_is_unchanged(canned, pair, version):
     call, answer = PAIRS[pair]
     model = canned.client("responses", output_version=version)

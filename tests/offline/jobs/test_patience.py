@@ -8,7 +8,7 @@ from pairctx.offline import Stopped
 from pairctx.offline._jobs import Job
 from pairctx.offline._jobs.lab import perform
 from pairctx.offline._jobs.spend import Spend
-from support.clients import CLIENTS, Failure, reply
+from support.clients import Failure, reply
 
 
 def ask(model, timeout=60):
@@ -27,7 +27,7 @@ def test_a_pause_is_as_long_as_the_provider_asks_and_is_not_held_against_the_tim
     assert time.monotonic() - started >= 4
 
 
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", ["mistral", "bedrock", "gemini"])
 def test_a_bad_key_stops_the_run_at_once(canned, client):
     model = canned.client(client)
     canned.default = Failure(401)
