@@ -70,7 +70,9 @@ def read_said(fields: Fields, role: str) -> list[Said]:
 
     content = first(fields, "parts", "content", "contents")
     if named_role:
-        role = ROLES.get(_role(named_role), "tool")  # Langfuse's JS handler puts a tool's name in place of its role
+        # Langfuse's JS handler puts a message's name in place of its role. In a request, that is mostly a tool's.
+        is_reply = role == "assistant" or bool(_calls_beside(fields))
+        role = ROLES.get(_role(named_role), "assistant" if is_reply else "tool")
     parts = _parts(content, role)
     if role == "tool" and not any(map(_is_call_or_result, parts)):
         name = first_text(fields, "name") or ("" if _role(named_role) in ROLES else named_role)

@@ -92,6 +92,13 @@ def test_a_reply_whose_words_are_not_repeated_is_still_recognised(join):
     assert read(conversation) == [*READ[:2], ("ai", f"Looking.\n{READ[2][1]}"), *READ[3:]]
 
 
+def test_names_in_place_of_roles_are_understood(join):
+    names = {"user": "user", "assistant": "tracker", "tool": "locate"}
+    named = [message | {"role": names[message["role"]]} for message in RUN]
+    [conversation] = join([Call(named[:at], named[at]) for at in (1, 3, 5)])
+    assert read(conversation) == READ
+
+
 def test_runs_that_are_alike_stay_apart(join):
     runs = [calls_in(RUN, trace="a"), calls_in(RUN, trace="b"), calls_in(RUN[:4], trace="c")]
     interleaved = [run[at] for at in range(3) for run in runs if at < len(run)]
