@@ -1,6 +1,7 @@
 """A risk trigger from end to end on the depot: record, replay, train, deploy, compare.
 
-The agent's model is a rule-driven stand-in, so the figures say nothing about real agents. usage: risk.py [FOLDER]
+The agent's model is a rule-driven stand-in, so the figures say nothing about real agents.
+usage: risk.py [FOLDER [TRAINING TASKS]]
 """
 
 import sys
@@ -17,7 +18,9 @@ folder.mkdir(exist_ok=True)
 (folder / "budget.toml").write_text('[trigger]\nkind = "budget"\ntokens = 700\n')
 (folder / "ceiling.toml").write_text('[trigger]\nkind = "budget"\ntokens = 1400\n')
 (folder / "risk.toml").write_text('[trigger]\nkind = "risk"\ntokens = 700\nceiling = 1400\nmodel = "risk.json"\n')
-suite, limits = DepotSuite(train=30, test=20), Limits(concurrency=1)
+size = int(sys.argv[2]) if sys.argv[2:] else 30
+suite = DepotSuite(train=size, test=size * 2 // 3)
+limits = Limits(concurrency=1)
 
 
 def serve(policy, tasks):

@@ -88,6 +88,6 @@ def test_the_first_command_runs_the_whole_loop(tmp_path):
 @pytest.mark.slow
 def test_the_risk_example_defers_below_its_ceiling(run_example, tmp_path):
     deferred, largest = map(
-        int, re.search(r"deferred at (\d+) steps.* was (\d+)", run_example("risk.py", tmp_path)).groups()
+        int, re.search(r"deferred at (\d+) steps.* was (\d+)", run_example("risk.py", tmp_path, 9)).groups()
     )
     assert deferred and 700 < largest < 1_400

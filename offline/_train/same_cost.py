@@ -25,6 +25,7 @@ from .measures import task_weights
 _BUDGETS_TRIED = 5
 _MOST_THREADS = 200
 _CEILING_OVER_BUDGET = 2
+_NEARLY_THE_CHEAPEST = 1.05
 _PERCENTILES = [2.5, 97.5]
 _DIGITS = 9
 _COST, _MISSES, _COST_UNCOMPACTED = range(3)
@@ -82,9 +83,10 @@ class Contest:
         )
 
     def _rival(self, cost: float) -> tuple[float, Array]:
-        """Return the highest plain budget that costs no more, or else the cheapest, with its results.
+        """Return the highest plain budget that costs no more, with its results.
 
-        With prompt caching a higher budget can cost less, so the search goes down from the ceiling.
+        With prompt caching a higher budget can cost less, so the search goes down from the ceiling. If all cost more,
+        it is the highest that is nearly the cheapest: a low budget that is only a little cheaper is too weak a rival.
         """
         dearer: list[tuple[float, Array]] = []
         for budget in np.linspace(self.ceiling, self.budget, _BUDGETS_TRIED).tolist():
@@ -99,7 +101,8 @@ class Contest:
             higher, higher_results = dearer[-1]
             part = spare / (higher_results[:, _COST].sum() - results[:, _COST].sum())
             return budget + part * (higher - budget), results + part * (higher_results - results)
-        return min(dearer, key=lambda tried: tried[1][:, _COST].sum())
+        least = min(results[:, _COST].sum() for _, results in dearer)
+        return next(tried for tried in dearer if tried[1][:, _COST].sum() <= least * _NEARLY_THE_CHEAPEST)
 
     def _play(self, triggers: Mapping[str, Trigger]) -> Array:
         """Return a row for each conversation, played under its task's trigger."""

@@ -1,5 +1,7 @@
 """Decide whether a risk model is worth running, and say why."""
 
+import math
+
 from .judgement import Judgement, SameCost
 from .labelled import HINDSIGHT
 
@@ -56,11 +58,13 @@ def _yields_to_the_budget(judgement: Judgement) -> bool:
 def _against_the_same_cost(contest: SameCost) -> str:
     rival = (
         f"Run from {contest.budget:,} tokens to a ceiling of {contest.ceiling:,}, it costs {contest.cost:.2f} times no "
-        f"compaction. The plain budget that costs the same, as nearly as any up to that ceiling does, is "
-        f"{contest.rival_budget:,} tokens, at {contest.rival_cost:.2f}."
+        f"compaction. {_rival_of(contest)}"
     )
     if not contest.misses and not contest.rival_misses:
-        return f"{rival} Neither drops anything that the recorded runs used again, so those cannot tell them apart."
+        return (
+            f"{rival} Neither drops anything that the recorded runs used again, so nothing here shows that the model "
+            "is better than that budget: compare the two before you deploy it."
+        )
     outcome = "no clear difference"
     if contest.spared.low > 0:
         outcome = "the model is better"
@@ -70,3 +74,12 @@ def _against_the_same_cost(contest: SameCost) -> str:
         f"{rival} Of what the recorded runs used again, the model misses {contest.misses:,.0f} and that budget "
         f"{contest.rival_misses:,.0f}: {outcome}."
     )
+
+
+def _rival_of(contest: SameCost) -> str:
+    tokens = f"{contest.rival_budget:,} tokens"
+    if math.isclose(contest.rival_cost, contest.cost):
+        return f"The plain budget that costs the same is {tokens}."
+    if contest.rival_cost < contest.cost:
+        return f"A plain budget of {tokens} costs the same or less: {contest.rival_cost:.2f}."
+    return f"No plain budget up to there costs the same, but one of {tokens} comes near, at {contest.rival_cost:.2f}."
