@@ -3,7 +3,7 @@
 from ._compactor import Compactor
 from ._compressors import Chain, Compressor, Extract, Fifo, LLMLingua2, MaskResults, Prompt, Span, Summarize
 from ._engine import Recorder, StepRecord
-from ._errors import CompactionError, SettingsError
+from ._errors import CompactionError, SettingsError, SetupWarning
 from ._literals import Ranking
 from ._policy import Canary, Policy
 from ._view import Shares
@@ -23,6 +23,7 @@ __all__ = [
     "Ranking",
     "Recorder",
     "SettingsError",
+    "SetupWarning",
     "Shares",
     "Span",
     "StepRecord",

@@ -1,8 +1,12 @@
-"""Our exceptions."""
+"""Our exceptions, and our one warning."""
 
 
 class SettingsError(ValueError):
     """A setting, prompt or graph that cannot work. The message names the cause."""
+
+
+class SetupWarning(UserWarning):
+    """A graph will run, but not as well as it should. The message says what to change."""
 
 
 class CompactionError(RuntimeError):

@@ -14,6 +14,7 @@ from support import ROOT, Model, plain_graph, summary
 PAGES = [
     page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if "```python" in page.read_text()
 ]
+FRAMEWORKS = {"with_deepagents.py": "deepagents", "with_swarm.py": "langgraph_swarm"}
 
 
 @tool
@@ -24,6 +25,9 @@ def search(query: str) -> str:
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch, provider):
+    for package in FRAMEWORKS.values():
+        if f"from {package} import" in page.read_text():
+            pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     for name, value in provider.environment.items():
@@ -57,6 +61,8 @@ def run_example(monkeypatch, capsys):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["agent.py", *(path.name for path in sorted(ROOT.glob("examples/with_*.py")))])
 def test_an_example_ships_every_order(run_example, name):
+    if name in FRAMEWORKS:
+        pytest.importorskip(FRAMEWORKS[name])
     assert re.search(r"Shipped (\d+) of \1 orders", run_example(name))
 
 

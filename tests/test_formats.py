@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 from langchain_core.messages import HumanMessage, messages_from_dict
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 
 from pairctx.middleware import Compactor, Policy, Prompt
 from pairctx.offline import BoundaryLog, Selection, Tuning, replay, report, simulate
@@ -106,3 +109,15 @@ def test_a_tuned_policy_keeps_its_hash_and_what_it_learnt():
     assert policy.hash == "87542dd63349"
     assert simulate([locker_run(100)], Compactor(policy=policy)).needed_detail_recall == 1
     assert Tuning.model_validate_json((TUNED / "tuning.json").read_text()).start.lost_details == 30
+
+
+def test_a_subgraphs_summaries_in_a_checkpointer():
+    stored = json.loads((SECOND / "subgraph.json").read_text())
+    saver = InMemorySaver()
+    checkpoint = empty_checkpoint() | {"channel_values": stored["values"], "channel_versions": {"pairctx": "1"}}
+    place = {"configurable": {"thread_id": "t", "checkpoint_ns": stored["namespace"]}}
+    saver.put(place, checkpoint, {}, {"pairctx": "1"})
+    agent = Agent("middleware", system="Be good.")
+    parent = StateGraph(MessagesState).add_node("team", agent.app).add_edge(START, "team").compile(saver)
+    parent.invoke({"messages": [*messages_from_dict(stored["messages"]), "next"]}, THREAD)
+    assert "STORED-NOTE" in text(agent.model.requests[0]) and agent.summariser.requests == []

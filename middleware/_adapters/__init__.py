@@ -1,7 +1,7 @@
 """All that knows of a running graph.
 
 An adapter reads a `Request` from its graph, passes it to the engine, and turns the outcome into writes.
-`internals.py` holds every use of LangGraph's internals.
+`internals.py` and `lending.py` hold what we use of LangGraph's internals, and `stacks.py` of LangChain's.
 """
 
 from .agent_tools import compact_tool, recall_tool

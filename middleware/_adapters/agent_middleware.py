@@ -1,6 +1,8 @@
 """The adapter for `create_agent`. It is imported on demand, because `langchain` is slow to load."""
 
+import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -11,45 +13,116 @@ from langgraph.types import Command
 from .._engine import Engine, Outcome
 from .._errors import SettingsError
 from .._io import Operation, Routine, arun, run
-from .._messages import name_of, reply_limit, schemas_of, window_of
-from .._view import STATE_KEY, Frame
+from .._messages import Binding, name_of, reply_limit, schemas_of, window_of
+from .._view import Frame, View
 from .channels import latest
+from .deep_agents import EVENT_KEY, SUMMARISER_NAME, earlier_summary, task_tools
 from .handback import replacement
+from .neighbours import can_go_first, warn_of_order, warn_of_summarisers
 from .running import read_request
+from .stacks import inside, model_call_of, stack_being_built, with_model_call
+from .wrap import compact_agents_in
+
+Handler = Callable[..., Any]
 
 
 class CompactionState(AgentState[Any]):
     pairctx: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, latest]]
 
 
+class DeepCompactionState(CompactionState):
+    _summarization_event: NotRequired[Annotated[Any, PrivateStateAttr]]
+
+
 class CompactionMiddleware(AgentMiddleware[Any, Any, Any]):
-    state_schema = CompactionState
+    state_schema: type[CompactionState] = CompactionState
 
     def __init__(self, engine: Engine) -> None:
         super().__init__()
         self._engine = engine
         self._last_frame = Frame()
+        self._is_in_deep_agent = False
+        self._checked_stack: Sequence[Any] | None = None
 
-    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        return run(self._call(request, handler))
+    @property
+    def name(self) -> str:
+        """Being asked for our name is the one sign that an agent is being built with us."""
+        frame = inspect.currentframe()
+        asker = frame.f_back if frame else None
+        if asker and asker.f_globals.get("__name__", "").startswith("deepagents."):
+            self.stand_in_for_deepagents()
+        stack = stack_being_built(asker)
+        if stack and stack is not self._checked_stack:
+            self._checked_stack = stack
+            self._set_up(list(stack))
+        return SUMMARISER_NAME if self._is_in_deep_agent else type(self).__name__
 
-    async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        return await arun(self._call(request, handler))
+    def stand_in_for_deepagents(self) -> None:
+        self._is_in_deep_agent = True
+        self.state_schema = DeepCompactionState
 
-    def _call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Routine[Any]:
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
+        update: dict[str, Any] = {}
+
+        def step(request: ModelRequest[Any], call_model: Handler) -> Any:
+            return run(self._step(request, call_model, update))
+
+        return _with_update(self._placed(step, handler)(request), update)
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
+        update: dict[str, Any] = {}
+
+        async def step(request: ModelRequest[Any], call_model: Handler) -> Any:
+            return await arun(self._step(request, call_model, update))
+
+        return _with_update(await self._placed(step, handler)(request), update)
+
+    def _set_up(self, stack: list[Any]) -> None:
+        warn_of_summarisers(stack)
+        wrapping = [middleware for middleware in stack if _wraps_model_call(middleware)]
+        at = wrapping.index(self)
+        after = wrapping[at + 1 :]
+        if self._runs_last(after):
+            warn_of_order(wrapping, [])
+        else:
+            warn_of_order(wrapping[:at], [middleware for middleware in after if not can_go_first(middleware)])
+        if self._is_in_deep_agent:
+            for tool in task_tools(stack):
+                compacted = compact_agents_in(tool, self._engine)
+                tool.func = compacted.func
+                tool.coroutine = compacted.coroutine
+
+    def _runs_last(self, listed_after: Sequence[Any]) -> bool:
+        """Only the last can see what the model is really sent. In a deep agent the user cannot choose our place."""
+        return self._is_in_deep_agent or all(map(can_go_first, listed_after))
+
+    def _placed(self, step: Handler, handler: Handler) -> Handler:
+        """The rest of the call, with our step either here or just before the model."""
+        listed_after = inside(handler)
+        if listed_after and self._runs_last(listed_after):
+            return with_model_call(handler, partial(step, call_model=model_call_of(handler)))
+        return partial(step, call_model=handler)
+
+    def _step(self, request: ModelRequest[Any], call_model: Handler, update: dict[str, Any]) -> Routine[Any]:
+        """Return the model's response, and leave our writes in `update`. Other middleware may ask for several steps."""
         engine = self._engine
         frame = self._frame_for(request)
         # A later policy must not take a running agent down, so only the first is held to this.
         if not frame.window and engine.policies.first_needs_window:
             raise SettingsError("the agent's model has no max_input_tokens in its profile: give TokenBudget a window=")
         state: Any = request.state
-        saved = state.get(STATE_KEY)
-        ours = read_request(request.messages, saved, frame, "messages", replaces=engine.settings.replaces)
-        response, outcome = yield from engine.step(ours, _Handler(frame, request, handler))
-        update = outcome.update
+        ours = read_request(request.messages, frame, "messages", replaces=engine.settings.replaces)
+        if state.get(EVENT_KEY):
+            ours = replace(ours, read_earlier_summary=partial(earlier_summary, state, request.messages))
+        response, outcome = yield from engine.step(ours, _ModelCall(frame, request, call_model))
+
+        update.clear()
+        update.update(outcome.update)
         if outcome.replaces and outcome.view:
-            update["messages"] = replacement(outcome.view, "merge", response.result)
-        return ExtendedModelResponse(response, Command(update=update)) if update else response
+            update["messages"] = _as_stored(outcome.view, request)
+            if state.get(EVENT_KEY):
+                update[EVENT_KEY] = None  # it counts messages that are now gone
+        return response
 
     def _frame_for(self, request: ModelRequest[Any]) -> Frame:
         """An equal frame is used again, since it has been read and counted."""
@@ -61,8 +134,8 @@ class CompactionMiddleware(AgentMiddleware[Any, Any, Any]):
         return frame
 
 
-class _Handler:
-    def __init__(self, frame: Frame, request: ModelRequest[Any], handler: Callable[..., Any]) -> None:
+class _ModelCall:
+    def __init__(self, frame: Frame, request: ModelRequest[Any], handler: Handler) -> None:
         self.frame = frame
         self._request = request
         self._handler = handler
@@ -75,6 +148,31 @@ class _Handler:
         return result.result
 
 
+def _wraps_model_call(middleware: Any) -> bool:
+    hooks = ("wrap_model_call", "awrap_model_call")
+    return any(getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook) for hook in hooks)
+
+
+def _as_stored(view: View, request: ModelRequest[Any]) -> list[Any]:
+    """The view's messages, without what earlier middleware has edited or added for this request alone."""
+    stored = {message.id or id(message): message for message in request.state["messages"]}
+    messages = []
+    for entry in view.entries:
+        if entry.position is None or entry.raw is not request.messages[entry.position]:
+            messages.append(entry.raw)
+        elif original := stored.get(entry.message.id or id(entry.raw)):
+            messages.append(original)
+    return replacement(view, "merge", messages=messages)  # type: ignore[no-any-return]
+
+
+def _with_update(response: ModelResponse[Any], update: dict[str, Any]) -> Any:
+    if not update:
+        return response
+    if "messages" in update:
+        update["messages"] += response.result
+    return ExtendedModelResponse(response, Command(update=update))
+
+
 def _frame_of(request: ModelRequest[Any]) -> Frame:
     model = request.model
     return Frame(
@@ -84,4 +182,5 @@ def _frame_of(request: ModelRequest[Any]) -> Frame:
         window=window_of(model),
         reply_tokens=reply_limit(request.model_settings, vars(model)),
         observed=True,
+        binding=Binding.of_request(model, request.tools, request.model_settings),
     )

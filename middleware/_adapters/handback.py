@@ -132,13 +132,16 @@ def _without_block(item: Any, view: View) -> Any:
     return rewrite(item, content=without_block(as_message(item).content, view.state.block))
 
 
-def replacement(view: View, reducer: Reducer, write: Any = None) -> Any:
-    """The write that makes the view, with the node's own write applied to it, the whole transcript."""
+def replacement(view: View, reducer: Reducer, write: Any = None, *, messages: Sequence[Any] | None = None) -> Any:
+    """The write that makes the view, with the node's own write applied to it, the whole transcript.
+
+    `messages` stand for the view's, where some of those are not what the transcript should hold.
+    """
     if isinstance(write, Overwrite) or reducer == "none":
         return list(view.messages) if write is None else write
     if isinstance(write, list):
         write = _without_copies_of_ours(write, view)
-    merged: Any = add_messages(list(view.messages), write or [])
+    merged: Any = add_messages(list(view.messages if messages is None else messages), write or [])
     # LangGraph sends each message object that it has not seen to the message stream; a dict it leaves alone.
     ours = {id(entry.raw) for entry in view.entries if entry.position is None}
     clear = {"role": "remove", "id": REMOVE_ALL_MESSAGES, "content": ""}

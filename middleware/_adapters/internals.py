@@ -1,19 +1,26 @@
 """Every use of LangGraph's internals. Check this file first when a new LangGraph breaks something."""
 
 import copy
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import Runnable, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.channels import BaseChannel, UntrackedValue
-from langgraph.checkpoint.base import empty_checkpoint
+from langgraph._internal._runnable import RunnableCallable
+from langgraph.channels import UntrackedValue
+from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 
 SEND = "<send>"
 """Among the scheduled nodes, this stands for all tasks that `Send` made."""
 
+FUNCTION_NODE = RunnableCallable
+"""What LangGraph makes of a function that is added as a node."""
+
 _READER = "__pregel_read"
+_CALLER = "__pregel_call"
+_CHECKPOINTER = "__pregel_checkpointer"
 _SENT_TASKS = "__pregel_tasks"
 _ERROR_HANDLER = "__default_error_handler__"
 _EDGE_TO = "branch:to:"
@@ -66,14 +73,48 @@ def parent_namespace(options: Mapping[str, Any]) -> str:
     return namespace.rpartition("|")[0]
 
 
+def node_path(options: Mapping[str, Any]) -> list[str]:
+    """The names of the nodes that lead to the running one, which are the same on every turn."""
+    parts = options.get("checkpoint_ns", "").split("|")
+    return [part.partition(":")[0] for part in parts if not part.isdigit()]  # a number counts a node's calls
+
+
+def is_sent(metadata: Mapping[str, Any]) -> bool:
+    """Whether the running node is a task that `Send` made."""
+    return "__pregel_push" in metadata.get("langgraph_path", ())
+
+
+def running_checkpointer(options: Mapping[str, Any]) -> BaseCheckpointSaver[Any] | None:
+    saver = options.get(_CHECKPOINTER)
+    return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+
+def node_timeout(options: Mapping[str, Any]) -> float | None:
+    """The seconds after which the running node is cancelled. Only then is its caller wrapped in a function."""
+    caller = options.get(_CALLER)
+    if not inspect.isfunction(caller):
+        return None
+    try:
+        task = inspect.getclosurevars(caller).nonlocals["call"].args[0]()
+        limits: list[float | None] = [task.timeout.run_timeout, task.timeout.idle_timeout]
+    except (AttributeError, LookupError, TypeError):
+        return None
+    return min(filter(None, limits), default=None)
+
+
 def users_nodes(app: Any) -> dict[str, Any]:
     return {name: spec for name, spec in app.builder.nodes.items() if not name.startswith("__")}
 
 
-def with_nodes(app: Any, nodes: Mapping[str, Runnable[Any, Any]], channel: BaseChannel[Any, Any, Any]) -> Any:
-    """A copy of a compiled graph with some nodes replaced, and one more channel."""
+def subgraph_of(app: Any, name: str) -> Any:
+    """The graph that LangGraph has found in a node, if any."""
+    return next(iter(app.nodes[name].subgraphs), None)
+
+
+def with_nodes(app: Any, nodes: Mapping[str, Runnable[Any, Any]], channels: Mapping[str, Any]) -> Any:
+    """A copy of a compiled graph with some nodes replaced, and more channels."""
     builder = copy.copy(app.builder)
-    builder.channels = {**builder.channels, channel.key: channel}
+    builder.channels = {**builder.channels, **channels}
     # compile() adds the default error handler as a node, and refuses to find it there already.
     builder.nodes = {name: spec for name, spec in builder.nodes.items() if name != _ERROR_HANDLER}
     for name, node in nodes.items():
@@ -83,11 +124,14 @@ def with_nodes(app: Any, nodes: Mapping[str, Runnable[Any, Any]], channel: BaseC
     # Starting from a copy keeps the checkpointer, store, interrupts, config and all else as they were.
     changed = copy.copy(app)
     changed.builder = builder
-    changed.channels = {**app.channels, channel.key: channel}
+    changed.channels = {**app.channels, **channels}
     changed.nodes = dict(app.nodes)
     for name in nodes:
         ours = compiled.nodes[name]
-        changed.nodes[name] = app.nodes[name].copy({"bound": ours.bound, "writers": ours.writers})
+        subgraphs = ours.subgraphs or app.nodes[name].subgraphs
+        changed.nodes[name] = app.nodes[name].copy(
+            {"bound": ours.bound, "writers": ours.writers, "subgraphs": subgraphs}
+        )
     return changed
 
 

@@ -8,7 +8,10 @@ if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
 
 
-def middleware_for(engine: Engine) -> "AgentMiddleware[Any, Any, Any]":
+def middleware_for(engine: Engine, *, in_deep_agent: bool = False) -> "AgentMiddleware[Any, Any, Any]":
     from .agent_middleware import CompactionMiddleware
 
-    return CompactionMiddleware(engine)
+    middleware = CompactionMiddleware(engine)
+    if in_deep_agent:
+        middleware.stand_in_for_deepagents()
+    return middleware

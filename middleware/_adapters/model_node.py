@@ -3,6 +3,7 @@
 import operator
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,16 +18,16 @@ from langgraph.types import Command
 
 from .._engine import Engine, Outcome, Request
 from .._io import Operation, Routine, inherited
-from .._messages import Entry, reply_limit, schemas_of, window_in_call
-from .._view import STATE_KEY, Frame, View
+from .._messages import Binding, Entry, reply_limit, schemas_of, window_in_call
+from .._view import Frame, View
 from .channels import Reducer
 from .handback import replacement, restore
-from .internals import running_channels
 from .nodes import Node
 from .running import read_request, runs_alone
 from .updates import map_writes, value_of, with_value
 
-_REMEMBERED_FRAMES = 1_024
+_MOST_BYTES_OF_FRAMES = 64 * 2**20
+_LEAST_CHARGE = 2**14
 _MESSAGES_AT_EACH_END = 8
 
 
@@ -40,8 +41,8 @@ class ModelNode(Node):
         self._engine = engine
         self._key = key
         self._reducer = reducer
-        # A system prompt may hold one user's data, so each thread sees only its own.
-        self._frames: LRUCache[str, Frame] = LRUCache(_REMEMBERED_FRAMES)
+        # A system prompt may hold one user's data, so each conversation sees only its own.
+        self._frames = LRUCache[str, Frame](_MOST_BYTES_OF_FRAMES, _charge_for)
         self._lock = threading.Lock()
 
     def routine(self, state: Any, config: RunnableConfig) -> Routine[Any]:
@@ -57,8 +58,7 @@ class ModelNode(Node):
                 handoff.args = (self._restored(handoff.args[0], call.outcome, request),)
             raise
         finally:
-            with self._lock:
-                self._frames[request.log_name] = call.frame
+            self._remember_frame(request, call.frame)
 
         update = outcome.update
         if outcome.view and outcome.replaces:
@@ -68,13 +68,16 @@ class ModelNode(Node):
         return _with_update(result, update)
 
     def _request(self, transcript: list[Any]) -> Request:
-        channel = running_channels().get(STATE_KEY)
-        saved = channel.get() if channel else None
         # Replacing waits for a step that has the transcript to itself, or it would undo its neighbours' writes.
         replaces = self._engine.settings.replaces and runs_alone()
-        request = read_request(transcript, saved, Frame(), self._key, replaces=replaces)
+        request = read_request(transcript, Frame(), self._key, replaces=replaces)
         with self._lock:
-            return replace(request, frame=self._frames.get(request.log_name, request.frame))
+            return replace(request, frame=self._frames.get(request.conversation, request.frame))
+
+    def _remember_frame(self, request: Request, frame: Frame) -> None:
+        if frame is not request.frame:
+            with self._lock, suppress(ValueError):  # too large to keep
+                self._frames[request.conversation] = frame
 
     def _replacing(self, result: Any, view: View, update: dict[str, Any]) -> Any:
         """Have the node's first write take the view with it. If it makes none, the view goes into `update`."""
@@ -97,6 +100,11 @@ class ModelNode(Node):
             return result
         restored = partial(restore, view=outcome.view, transcript=request.transcript, reducer=self._reducer)
         return map_writes(result, self._key, restored, handoffs=True)
+
+
+def _charge_for(frame: Frame) -> int:
+    """A frame holds its text a few times over: as given, as JSON, and as entries."""
+    return _LEAST_CHARGE + 4 * sum(len(str(entry.message.content)) for entry in frame.entries)
 
 
 def _with_update(result: Any, update: dict[str, Any]) -> Any:
@@ -142,19 +150,22 @@ class _NodeCall(BaseCallbackHandler):
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         sent = messages[0]
-        if len(sent) < self._longest_request:
+        if not sent or len(sent) < self._longest_request:
             return  # a side call, such as a classifier's
         self._longest_request = len(sent)
         parameters = kwargs.get("invocation_params") or {}
         metadata = kwargs.get("metadata") or {}
-        self.frame = Frame(
+        frame = Frame(
             system=self._nodes_own_prompts(sent),
             tools=schemas_of(parameters.get("tools") or ()),
             model=metadata.get("ls_model_name"),
             window=window_in_call(serialized, parameters),
             reply_tokens=reply_limit(parameters),
             observed=True,
+            binding=Binding.of_call(parameters, sent[-1]),
         )
+        if frame != self.frame:  # an equal one has been read and counted
+            self.frame = frame
 
     def _state_with(self, messages: list[Any]) -> Any:
         is_the_transcript = len(messages) == len(self._transcript) and all(

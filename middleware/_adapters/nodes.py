@@ -13,6 +13,7 @@ from .._view import STATE_KEY, Frame, View
 from .channels import Reducer, SavedState, reducer_of, require_replaceable
 from .handback import replacement
 from .internals import running_channels
+from .lending import lend, take_back
 from .running import read_request
 
 
@@ -43,10 +44,13 @@ class BeforeModel(Node):
     def routine(self, state: Any, config: RunnableConfig) -> Routine[dict[str, Any]]:
         if self._key not in state:
             raise SettingsError(f"the graph's state has no {self._key!r}: name the transcript with messages_key=")
-        reducer = self._reducer()
+        channel = running_channels().get(self._key)
+        was_lent = take_back(channel)  # if no node has written since our last step, we were given that step's view
+        transcript = channel.get() if channel and was_lent else state[self._key]
+        reducer: Reducer = "merge" if channel is None else reducer_of(channel)
         if self._replaces:
             require_replaceable(self._key, reducer)
-        request = read_request(state[self._key], state.get(STATE_KEY), self._frame, self._key, replaces=self._replaces)
+        request = read_request(transcript, self._frame, self._key, replaces=self._replaces)
         _, outcome = yield from self._engine.step(request)
 
         update = outcome.update
@@ -55,13 +59,11 @@ class BeforeModel(Node):
             update[self._view_key] = _unstreamed(view) if view else outcome.messages
         # With no key of its own, a view that only mends the transcript must be written over it too.
         must_mend = view and not self._view_key and view.messages != list(request.transcript)
-        if view and (outcome.replaces or must_mend):
+        if view and must_mend and channel and request.site.namespace:
+            lend(channel, view, reducer)
+        elif view and (outcome.replaces or must_mend):
             update[self._key] = replacement(view, reducer)
         return update
-
-    def _reducer(self) -> Reducer:
-        channel = running_channels().get(self._key)
-        return "merge" if channel is None else reducer_of(channel)
 
 
 def before_model(engine: Engine, frame: Frame, key: str, view_key: str | None) -> BeforeModel:

@@ -1,57 +1,85 @@
 """Read the engine's request from the graph that is running."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 from cachetools import LRUCache, cached
 from langchain_core.messages import HumanMessage
 from langgraph.config import get_config
+from langgraph.constants import START
 from langgraph.runtime import get_runtime
 
 from .._engine import GraphState, Request, Site
-from .._messages import as_data, is_data
+from .._messages import Entry, as_data, digest, is_data
 from .._view import STATE_KEY, Frame
 from .channels import HOOK_VIEW_KEY
-from .internals import SEND, callers_options, parent_namespace, running_channels, running_values, scheduled_nodes
+from .internals import (
+    SEND,
+    callers_options,
+    is_sent,
+    node_path,
+    node_timeout,
+    parent_namespace,
+    running_channels,
+    running_checkpointer,
+    running_values,
+    scheduled_nodes,
+)
+from .shelf import CheckpointShelf
+
+_SHARE_OF_NODE_TIMEOUT = 0.5  # the rest is left for the agent's own call
 
 
-class _Run(NamedTuple):
+@dataclass(frozen=True)
+class _Run:
+    """One call of a graph or a subgraph."""
+
     channel: object
     """It is kept so that its id cannot pass to another run's."""
     name: str
-    steps: Iterator[int]
+    agents: set[str] = field(default_factory=set)
+    """Those that have made a step."""
 
 
-def read_request(
-    transcript: Sequence[Any], saved: Mapping[str, Any] | None, frame: Frame, messages_key: str, *, replaces: bool
-) -> Request:
+def read_request(transcript: Sequence[Any], frame: Frame, messages_key: str, *, replaces: bool) -> Request:
     config = get_config()
     options = config["configurable"]
-    execution = get_runtime().execution_info
-    run = _run_of(running_channels().get(STATE_KEY) or object())
+    channels = running_channels()
+    run = _run_of(channels.get(START) or object())
+    site = _site(options, config["metadata"], messages_key)
     thread_id = _text_or_none(options.get("thread_id"))
-    site = Site(
-        task=_text_or_none(options.get("pairctx_task")),
-        checkpoint=execution.checkpoint_id if execution else None,
-        namespace=parent_namespace(options),
-        node=config["metadata"].get("langgraph_node"),
-        messages_key=messages_key,
-    )
+    log_name = thread_id or run.name
+
+    was_sent = is_sent(config["metadata"])
+    is_branch = was_sent or bool(site.namespace)
+    branch = options["checkpoint_ns"] if was_sent else site.namespace
+    agent = _agent_name(options, config["metadata"], transcript) if is_branch else ""
+    focus = None if run.agents else _callers_focus(options)  # it is met once for the call, not at every step of it
+    opens_run = agent not in run.agents
+    run.agents.add(agent)
+
+    saver = running_checkpointer(options)
+    timeout = node_timeout(options)
     return Request(
         transcript=transcript,
-        saved=saved,
+        saved=channels[STATE_KEY].get() if STATE_KEY in channels and channels[STATE_KEY].is_available() else None,
         frame=frame,
         thread_id=thread_id,
-        log_name=thread_id or run.name,
-        cache_key=thread_id or _id_of_first_user_message(transcript) or run.name,
+        log_name=log_name,
+        cache_key=f"{thread_id or _key_without_thread(transcript, options) or run.name} {agent}",
+        conversation=f"{log_name} {branch}",
+        was_sent=was_sent,
+        opens_run=opens_run,
+        shelf=CheckpointShelf(saver, options["thread_id"], agent) if is_branch and saver and thread_id else None,
+        time_limit=timeout and timeout * _SHARE_OF_NODE_TIMEOUT,
         site=site,
         override=options.get("pairctx_policy"),
-        focus=_callers_focus(options.get("pairctx_compact"), run),
-        replaces=replaces,
+        focus=focus,
+        replaces=replaces and not site.namespace,  # a subgraph would hand the rewritten messages to its parent
         read_graph_state=partial(_graph_state, messages_key),
         read_options=callers_options,
     )
@@ -64,18 +92,46 @@ def runs_alone() -> bool:
 
 @cached(LRUCache(1_024), key=lambda channel: id(channel), lock=threading.Lock())
 def _run_of(channel: object) -> _Run:
-    """Each run of a graph has channels of its own."""
-    return _Run(channel, f"run-{uuid4().hex}", count())
+    """Each run of a graph has channels of its own. That of its input is empty after the first step."""
+    return _Run(channel, f"run-{uuid4().hex}")
 
 
-def _callers_focus(asked: object, run: _Run) -> str | None:
-    """A request in the config is met once for the call, not at every step of it."""
-    if not asked or next(run.steps) > 0:
+def _site(options: Mapping[str, Any], metadata: Mapping[str, Any], messages_key: str) -> Site:
+    execution = get_runtime().execution_info
+    return Site(
+        task=_text_or_none(options.get("pairctx_task")),
+        checkpoint=execution.checkpoint_id if execution else None,
+        namespace=parent_namespace(options),
+        node=metadata.get("langgraph_node"),
+        messages_key=messages_key,
+    )
+
+
+def _agent_name(options: Mapping[str, Any], metadata: Mapping[str, Any], transcript: Sequence[Any]) -> str:
+    """Tell a thread's agents apart, by where they stand and how their conversation opens. Checkpoints store this."""
+    opening = ""
+    for message in transcript:
+        try:
+            entry = Entry.read(message)
+        except Exception:  # the engine reports it
+            break
+        if entry.role != "system":
+            opening = entry.digest
+            break
+    return digest(node_path(options), metadata.get("lc_agent_name"), opening)
+
+
+def _callers_focus(options: Mapping[str, Any]) -> str | None:
+    asked = options.get("pairctx_compact")
+    if not asked:
         return None
     return asked if isinstance(asked, str) else ""
 
 
-def _id_of_first_user_message(transcript: Sequence[Any]) -> str | None:
+def _key_without_thread(transcript: Sequence[Any], options: Mapping[str, Any]) -> str | None:
+    """The id of the first user message. What a call's own focus or policy has shaped is shared with no other call."""
+    if options.get("pairctx_compact") or options.get("pairctx_policy"):
+        return None
     for message in transcript:
         if isinstance(message, HumanMessage):
             return message.id

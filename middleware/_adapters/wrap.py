@@ -1,100 +1,163 @@
-"""Copy a compiled graph, with its model nodes compacted."""
+"""Copy a compiled graph, with its model nodes compacted, and those of every graph inside it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NotRequired, Required, TypeVar, get_args, get_origin
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, TypeVar
 
-from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.pregel import Pregel
 
 from .._engine import Engine
 from .._errors import SettingsError
 from .._view import STATE_KEY
-from .channels import HOOK_VIEW_KEY, reducer_of, require_replaceable, state_channel
-from .internals import users_nodes, with_nodes
+from .channels import reducer_of, require_replaceable, state_channel
+from .deep_agents import is_its_summariser, with_summarisers_replaced
+from .internals import subgraph_of, users_nodes, with_nodes
+from .middleware import middleware_for
 from .model_node import ModelNode
+from .neighbours import warn, warn_of_order, warn_of_summarisers
+from .stacks import stack_of, with_middleware_replaced
+from .substitution import Substitution
+from .transcript_key import messages_key
 
-Graph = TypeVar("Graph", bound=CompiledStateGraph[Any, Any, Any, Any])
+AnyGraph = CompiledStateGraph[Any, Any, Any, Any]
+Graph = TypeVar("Graph", bound=AnyGraph)
+T = TypeVar("T")
 
 _USUAL_NAMES = ("model", "agent", "call_model", "llm", "call_llm", "llm_call", "chatbot", "assistant", "chat")
+_ALREADY_COMPACTED = "this graph is already compacted: wrap the original once, with node=[...] for several nodes"
 
 
 def wrap(app: Graph, engine: Engine, node: str | Sequence[str] | None, key: str | None) -> Graph:
     if not isinstance(app, CompiledStateGraph):
         raise SettingsError(f"wrap() takes a compiled StateGraph, not {type(app).__name__}: call .compile() first")
-    builder = app.builder
-    names = _model_nodes(app, node)
-    key = _messages_key(builder, names, key)
-    reducer = reducer_of(builder.channels[key])
-    if engine.settings.replaces:
-        require_replaceable(key, reducer)
-    if STATE_KEY in builder.channels:
-        raise SettingsError(
-            "this graph is already compacted: wrap the original once, with node=[...] for several nodes"
-        )
-
-    compacted = {}
-    for name in names:
-        original: Any = builder.nodes[name].runnable
-        compacted[name] = ModelNode(original, engine, key, reducer)
-    wrapped: Graph = with_nodes(app, compacted, state_channel())
+    if STATE_KEY in app.builder.channels:
+        raise SettingsError(_ALREADY_COMPACTED)
+    wrapping = _Wrapping(engine, key, top=app)
+    wrapped: Graph = wrapping.whole(app) if node is None else wrapping.named(app, _named_nodes(app, node))
+    if wrapped is app and wrapping.met_compacted:
+        raise SettingsError(_ALREADY_COMPACTED)
+    if wrapped is app:
+        raise SettingsError(f"which node calls the model? Name it with node=...; {_listing(app)}")
+    wrapping.report()
     return wrapped
 
 
-def _model_nodes(app: CompiledStateGraph[Any, Any, Any, Any], node: str | Sequence[str] | None) -> list[str]:
-    nodes = app.builder.nodes
-    listing = "the graph's nodes are " + ", ".join(map(repr, users_nodes(app)))
-    if node is None:
-        names = [name for name in nodes if name.lower() in _USUAL_NAMES]
-        if len(names) != 1:
-            raise SettingsError(f"which node calls the model? Name it with node=...; {listing}")
-    elif isinstance(node, str):
-        names = [node]
-    else:
-        names = list(dict.fromkeys(node))
+def compact_agents_in(holder: T, engine: Engine) -> T:
+    """A copy of a tool or a node, with every agent in it compacted."""
+    wrapping = _Wrapping(engine, None)
+    compacted: T = wrapping.within(holder)
+    wrapping.report()
+    return compacted
 
+
+class _Wrapping:
+    def __init__(self, engine: Engine, key: str | None, top: AnyGraph | None = None) -> None:
+        self.met_compacted = False
+        self._engine = engine
+        self._key = key
+        self._top = top
+        self._left_out: list[str] = []
+        self.within = Substitution(self._swap).applied_to
+
+    def whole(self, app: AnyGraph) -> Any:
+        """The graph with its own model node compacted, if it plainly has one, and with all the agents inside it."""
+        nodes = users_nodes(app)
+        own = [name for name in nodes if name.lower() in _USUAL_NAMES and not _only_runs_a_graph(nodes[name].runnable)]
+        if len(own) > 1:
+            self._left_out.append(f"{app.name!r} has several nodes that may call its model")
+            own = []
+        return self._compacted(app, own, [name for name in nodes if name not in own])
+
+    def named(self, app: AnyGraph, names: list[str]) -> Any:
+        nodes = users_nodes(app)
+        own = [name for name in names if not _only_runs_a_graph(nodes[name].runnable)]
+        holders = [name for name in names if name not in own]
+        if any(is_its_summariser(middleware) for name in own for middleware in stack_of(nodes[name].runnable)):
+            holders = [name for name in nodes if name not in own]  # its subagents come with a deep agent
+        return self._compacted(app, own, holders)
+
+    def report(self) -> None:
+        for reason in dict.fromkeys(self._left_out):
+            warn(f"an agent was left uncompacted, because {reason}. Wrap it by itself, before it goes into its parent")
+
+    def _compacted(self, app: AnyGraph, own: list[str], holders: list[str]) -> Any:
+        nodes = users_nodes(app)
+        changed = self._model_nodes(app, own) if own else {}
+        channels = {STATE_KEY: state_channel()} if own else {}
+        for name in holders:
+            holder = nodes[name].runnable
+            subgraph = subgraph_of(app, name)
+            compacted = self.within(holder)
+            if compacted is not holder:
+                changed[name] = compacted
+            elif subgraph is not None and self.within(subgraph) is not subgraph:
+                self._left_out.append(f"the node {name!r} holds it out of reach")
+        return with_nodes(app, changed, channels) if changed else app
+
+    def _model_nodes(self, app: AnyGraph, names: list[str]) -> dict[str, Any]:
+        engine = self._engine
+        is_given = app is self._top or self._key in app.builder.channels
+        key = messages_key(app.builder, names, self._key if is_given else None)
+        reducer = reducer_of(app.builder.channels[key])
+        if engine.settings.replaces and app is self._top:
+            require_replaceable(key, reducer)
+        parts = [part for spec in users_nodes(app).values() for part in _parts_of(spec.runnable)]
+        warn_of_summarisers(part for part in parts if not is_its_summariser(part))
+
+        compacted: dict[str, Any] = {}
+        for name in names:
+            original: Any = app.builder.nodes[name].runnable
+            stack = stack_of(original)
+            if any(map(is_its_summariser, stack)):
+                # Its middleware must go on seeing the transcript, so we take its summariser's place.
+                warn_of_order(stack, [])
+                ours = middleware_for(engine, in_deep_agent=True)
+                compacted[name] = with_middleware_replaced(original, is_its_summariser, ours)
+            else:
+                compacted[name] = ModelNode(original, engine, key, reducer)
+        return compacted
+
+    def _swap(self, value: Any) -> Any:
+        if value is self._top:
+            return value
+        if type(value) is dict:
+            return with_summarisers_replaced(value, partial(middleware_for, self._engine, in_deep_agent=True))
+        if not isinstance(value, CompiledStateGraph):
+            return value
+        if STATE_KEY in value.builder.channels:
+            self.met_compacted = True
+            return value
+        try:
+            compacted = self.whole(value)
+        except SettingsError as error:
+            self._left_out.append(f"in {value.name!r}: {error}")
+            return value
+        if compacted is value and "messages" in value.builder.channels and not self.met_compacted:
+            self._left_out.append(f"no node of {value.name!r} has a name that shows it to call the model")
+        return compacted
+
+
+def _only_runs_a_graph(node: Any) -> bool:
+    """Whether the node cannot be a model's, whatever its name. A supervisor calls each worker from a function."""
+    module = getattr(getattr(node, "func", None), "__module__", None) or ""
+    return isinstance(node, CompiledStateGraph) or module.startswith("langgraph_supervisor")
+
+
+def _parts_of(node: Any) -> list[Any]:
+    """The node, and the middleware that runs in it."""
+    function = getattr(node, "func", None) or getattr(node, "afunc", None)
+    return [node, getattr(function, "__self__", None), *stack_of(node)]
+
+
+def _named_nodes(app: AnyGraph, node: str | Sequence[str]) -> list[str]:
+    names = [node] if isinstance(node, str) else list(dict.fromkeys(node))
     if not names:
-        raise SettingsError(f"node= names no node; {listing}")
+        raise SettingsError(f"node= names no node; {_listing(app)}")
     for name in names:
-        if name not in nodes:
-            raise SettingsError(f"there is no node {name!r}; {listing}")
-        if isinstance(nodes[name].runnable, Pregel):
-            raise SettingsError(f"the node {name!r} is a subgraph: wrap that subgraph, then add it to its parent")
+        if name not in users_nodes(app):
+            raise SettingsError(f"there is no node {name!r}; {_listing(app)}")
     return names
 
 
-def _messages_key(builder: StateGraph[Any, Any, Any, Any], nodes: list[str], key: str | None) -> str:
-    channels = dict(builder.channels)
-    for node in nodes:
-        reads = builder.schemas[builder.nodes[node].input_schema]
-        channels = {name: channel for name, channel in channels.items() if name in reads}
-    listing = "the model node reads " + ", ".join(map(repr, channels))
-
-    if key is not None:
-        if key not in channels:
-            raise SettingsError(f"there is no key {key!r}; {listing}")
-        return key or "messages"
-    if HOOK_VIEW_KEY in channels:
-        raise SettingsError(
-            "this agent's pre_model_hook decides what its model is sent: use compactor.pre_model_hook()"
-        )
-    if "messages" in channels:
-        return "messages"
-    likely = _likeliest_keys(channels)
-    if len(likely) != 1 or likely == ["__root__"]:
-        raise SettingsError(f"which key holds the messages? Name it with messages_key=...; {listing}")
-    return likely[0]
-
-
-def _likeliest_keys(channels: Mapping[str, Any]) -> list[str]:
-    merging = [name for name, channel in channels.items() if reducer_of(channel) == "merge"]
-    lists = [name for name, channel in channels.items() if _is_list(channel.ValueType)]
-    lists_of_messages = [name for name in lists if "Message" in str(channels[name].ValueType)]
-    return merging or lists_of_messages or lists
-
-
-def _is_list(kind: Any) -> bool:
-    origin = get_origin(kind) or kind
-    if origin in (Annotated, Required, NotRequired):
-        return _is_list(get_args(kind)[0])
-    return origin in (list, Sequence)
+def _listing(app: AnyGraph) -> str:
+    return "the graph's nodes are " + ", ".join(map(repr, users_nodes(app)))

@@ -12,7 +12,7 @@ from .llmlingua import LLMLingua2
 from .media import DropMedia
 from .prompt import Prompt, PromptLike, as_prompt, fields_in
 from .stages import Fold, Material, Stage, adjusted, is_chain, last_stage, stages_of
-from .summarize import Summarize, as_compressor
+from .summarize import Summarize, as_compressor, reads_only_turns
 from .trimmers import Fifo, MaskResults
 
 __all__ = [
@@ -41,5 +41,6 @@ __all__ = [
     "is_chain",
     "last_link",
     "last_stage",
+    "reads_only_turns",
     "stages_of",
 ]

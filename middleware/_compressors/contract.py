@@ -7,6 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
+from .._messages import Binding
+
 
 @dataclass(frozen=True, kw_only=True)
 class Span:
@@ -32,6 +34,7 @@ class Span:
     """Pass it to any model call: it keeps the call out of the message stream, and counts its usage."""
     deadline: float = float("inf")
     """On `time.monotonic()`. A summary that comes later is not used."""
+    _binding: Binding | None = None
 
 
 @runtime_checkable

@@ -12,7 +12,7 @@ from langchain_core.runnables import Runnable
 from pairctx.triggers._signals import require_count
 
 from .._errors import SettingsError, UnusableSummary
-from .._io import Operation, Routine, arun, run
+from .._io import Operation, Routine, arun, off_loop, run
 from .._messages import as_model, calls_of, full_text, is_overflow, reported_window, window_of
 from .contract import Compressor, Span
 from .invented_ids import without_invented_ids
@@ -61,7 +61,7 @@ class Summarize(BuiltIn):
         return run(self._summarise(span))
 
     async def acompress(self, span: Span, /) -> str:
-        return await arun(self._summarise(span))
+        return await arun(off_loop(self._summarise(span)))
 
     def _stages(self) -> tuple[Stage, ...]:
         return (Fold(writer=self, prompt=self.prompt, model=self.model, keeps_literals=self.literals),)
@@ -136,7 +136,9 @@ class Summarize(BuiltIn):
 
     def _extend_prefix(self, span: Span) -> Routine[str]:
         model: Any = self.model
-        if span.tools:
+        if span._binding and span._binding.fits(model):
+            model = span._binding.applied_to(model)
+        elif span.tools:
             try:
                 model = model.bind_tools(list(span.tools))
             except NotImplementedError:
@@ -153,6 +155,13 @@ class Summarize(BuiltIn):
         if not self.literals:
             return summary
         return without_invented_ids(summary, shown="\n".join(map(full_text, request)))
+
+
+def reads_only_turns(writer: Compressor | None) -> bool:
+    """Whether its text cannot depend on the system prompt, the tools or later turns. A user's own is shown those."""
+    if isinstance(writer, Summarize):
+        return type(writer) is Summarize and writer.scope == "history"
+    return writer is None or isinstance(writer, BuiltIn)
 
 
 def as_compressor(given: Any) -> Compressor:

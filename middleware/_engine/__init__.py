@@ -7,12 +7,13 @@ from .deciding import COMPACT_TOOL, RECALL_TOOL
 from .engine import Engine, Settings
 from .hooks import Hooks
 from .records import BoundaryRecord, GraphState, Recorder, Site, StepRecord
-from .request import Outcome, Request, Step
+from .request import EarlierSummary, Outcome, Request, Step
 
 __all__ = [
     "COMPACT_TOOL",
     "RECALL_TOOL",
     "BoundaryRecord",
+    "EarlierSummary",
     "Engine",
     "GraphState",
     "Hooks",

@@ -1,35 +1,36 @@
 """Write a summary ahead of its boundary, so that the agent does not wait for it."""
 
-import asyncio
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
-
-from cachetools import LRUCache
 
 from pairctx.triggers._log import log
 
 from .._compressors import Usage, last_stage
-from .._errors import cause_of
-from .._io import Operation, Routine, detach, inherited, run
+from .._errors import CompactionError, cause_of
+from .._io import Routine, computed
 from .._messages import entries_of
 from .._policy import Policy
-from .._view import Plan, View, part, shares
+from .._view import Plan, View, bytes_in, part, shares
 from .compaction import Compaction, Written
+from .jobs import Job
+from .source import Source
 
 Write = Callable[[Compaction, Plan, Usage], Routine[str]]
 
 _STEPS_AHEAD = 5
-_MOST_DRAFTS = 512
+_MOST_RUNNING = 16
+_MOST_BYTES = 32 * 2**20
+_LEAST_CHARGE = 2**15
 
 
 class _Key(NamedTuple):
     cache_key: str
-    boundary_id: str
-    """The boundary whose summary the draft extends."""
+    summary_so_far: str
+    """What the draft extends: the id of the last boundary, and a hash of the block that this left."""
     last_turn: str
     """The anchor of the last turn that the draft covers."""
 
@@ -37,16 +38,23 @@ class _Key(NamedTuple):
 @dataclass(frozen=True)
 class _Draft:
     policy: Policy
-    written: Future[Written]
+    source: Source
+    conversation: str
+    job: Job[tuple[Written, int] | None]
+    """It gives what was written and its size in bytes, or None if the compressor failed."""
 
     @property
-    def has_failed(self) -> bool:
-        return self.written.done() and self.written.exception() is not None
+    def charge(self) -> int:
+        finished = self.job.result_if_done()
+        return max(finished[1] if finished else 0, _LEAST_CHARGE)
 
 
 class Background:
     def __init__(self) -> None:
-        self._drafts: LRUCache[_Key, _Draft] = LRUCache(_MOST_DRAFTS)
+        self._drafts: dict[_Key, _Draft] = {}
+        """The oldest is first."""
+        self._running: list[Job[tuple[Written, int] | None]] = []
+        """A thread cannot be stopped, so this also has the jobs of drafts that were discarded."""
         self._spent = Usage()
         self._adopted_tokens = 0
         self._lock = threading.Lock()
@@ -55,62 +63,112 @@ class Background:
     def unused_tokens(self) -> int:
         return self._spent.tokens - self._adopted_tokens
 
-    def start_if_due(self, compaction: Compaction, write: Write) -> None:
+    def start_if_due(self, compaction: Compaction, write: Write) -> Routine[None]:
         if not _is_near_budget(compaction) or not last_stage(compaction.policy.compressor).writer:
             return
-        if self._find(compaction) or not compaction.stage.writer:  # a chain's free stage may be enough
-            return
-        plan = compaction.plan()
-        if plan.is_crowded or not plan.is_worthwhile:
-            return
-        # The call's own settings may choose the model. Its callbacks and streams will be over before the draft is.
-        with inherited({"configurable": compaction.request.read_options(), "callbacks": [self._spent]}):
-            draft = _Draft(compaction.policy, detach(lambda: _write_draft(compaction, plan, write)))
         with self._lock:
+            if self._find(compaction) or self._is_full():
+                return
+        plan = yield computed(partial(_plan_for_draft, compaction))
+        if not plan:
+            return
+        request = compaction.request
+        job = Job(_write_draft(compaction, plan, write))
+        with self._lock:
+            if self._is_full():
+                return
+            self._discard(lambda _, draft: draft.conversation == request.conversation)  # its turns have changed
+            self._make_room()
+            draft = _Draft(compaction.policy, compaction.source(plan), request.conversation, job)
             self._drafts[_key(compaction, plan.view.cut)] = draft
+            self._running.append(job)
+        # The call's own settings may choose the model. Its callbacks and streams will be over before the draft is.
+        yield from job.start({"configurable": request.read_options(), "callbacks": [self._spent]})
 
     def take(self, compaction: Compaction) -> Routine[tuple[Plan, Written] | None]:
         """This boundary's draft and the plan that adopts it, if there is one to use."""
-        if compaction.request.overflow or compaction.request.focus is not None:
-            return None
-        cut = self._find(compaction)
-        if not cut:
+        request = compaction.request
+        if request.overflow or request.focus is not None:
             return None
         with self._lock:
-            draft = self._drafts.pop(_key(compaction, cut), None)
-        plan = compaction.plan(cut)
-        if not draft or draft.has_failed or not plan.has_room_for(""):
+            cut = self._find(compaction)
+            draft = self._drafts[_key(compaction, cut)] if cut else None
+        if not draft or not draft.source.is_in(compaction.view, request.frame):
             return None
-        written: Written = yield Operation(draft.written.result, lambda: asyncio.wrap_future(draft.written))
+        plan = compaction.plan(cut)
+        if not plan.has_room_for("") or (draft.job.is_done and not draft.job.result_if_done()):
+            return None
+        finished = yield from draft.job.wait(request.time_limit)
+        if not finished:
+            raise CompactionError("the background draft failed")  # the agent is not kept waiting twice
+        written = finished[0]
         if not plan.has_room_for(written.summary):
             return None
         with self._lock:
-            self._adopted_tokens += written.usage.tokens
+            if self._drafts.pop(_key(compaction, plan.view.cut), None):
+                self._adopted_tokens += written.usage.tokens
         return plan, written
+
+    def discard_outdated(self, compaction: Compaction) -> None:
+        """After a boundary, a draft that extends the summary before it is of no use."""
+        outdated = (compaction.request.cache_key, _summary_so_far(compaction.view))
+        conversation = compaction.request.conversation
+        with self._lock:
+            self._discard(lambda key, draft: key[:2] == outdated or draft.conversation == conversation)
 
     def _find(self, compaction: Compaction) -> int | None:
         """Where to cut for a draft whose turns are still there, unchanged."""
-        with self._lock:
-            for cut in reversed(compaction.view.possible_cuts):
-                draft = self._drafts.get(_key(compaction, cut)) if cut else None
-                if draft and draft.policy == compaction.policy:
-                    return cut
+        for cut in reversed(compaction.view.possible_cuts):
+            draft = self._drafts.get(_key(compaction, cut)) if cut else None
+            if draft and draft.policy == compaction.policy:
+                return cut
         return None
 
+    def _is_full(self) -> bool:
+        self._running = [job for job in self._running if not job.is_done]
+        return len(self._running) >= _MOST_RUNNING
 
-def _write_draft(compaction: Compaction, plan: Plan, write: Write) -> Written:
+    def _discard(self, is_unwanted: Callable[[_Key, _Draft], bool]) -> None:
+        for key, draft in list(self._drafts.items()):
+            if is_unwanted(key, draft):
+                del self._drafts[key]
+                draft.job.cancel()
+
+    def _make_room(self) -> None:
+        held = sum(draft.charge for draft in self._drafts.values())
+        while held > _MOST_BYTES:
+            oldest = self._drafts.pop(next(iter(self._drafts)))
+            oldest.job.cancel()
+            held -= oldest.charge
+
+
+def _plan_for_draft(compaction: Compaction) -> Plan | None:
+    if not compaction.stage.writer:  # a chain's free stage may be enough
+        return None
+    plan = compaction.plan()
+    return plan if plan.is_worthwhile and not plan.is_crowded else None
+
+
+def _write_draft(compaction: Compaction, plan: Plan, write: Write) -> Routine[tuple[Written, int] | None]:
+    """A failure gives None, since an exception would hold on to the whole transcript."""
     usage = Usage()
+    apart_from_step = replace(compaction.request, time_limit=None, cache_key="")
     try:
-        summary = run(write(compaction, plan, usage))
+        summary = yield from write(replace(compaction, request=apart_from_step), plan, usage)
+        written = Written(summary, usage, notes=compaction.notes(plan))
     except Exception as error:
         log(logging.WARNING, "pairctx.draft.failed", thread=compaction.request.thread_id, cause=cause_of(error))
-        raise
-    return Written(summary, usage, notes=compaction.notes(plan))
+        return None
+    return written, bytes_in(written)
 
 
 def _key(compaction: Compaction, cut: int) -> _Key:
     view = compaction.view
-    return _Key(compaction.request.cache_key, view.state.boundary_id, view.turns[cut - 1].anchor)
+    return _Key(compaction.request.cache_key, _summary_so_far(view), view.turns[cut - 1].anchor)
+
+
+def _summary_so_far(view: View) -> str:
+    return f"{view.state.boundary_id} {hash(view.state.block)}"
 
 
 def _is_near_budget(compaction: Compaction) -> bool:

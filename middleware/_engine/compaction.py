@@ -8,14 +8,15 @@ from langchain_core.messages import BaseMessage
 
 from pairctx.triggers import Decision, Signals
 
-from .._compressors import DropMedia, Material, Span, Stage, Usage, fields_in, stages_of
+from .._compressors import DropMedia, Material, Span, Stage, Usage, fields_in, reads_only_turns, stages_of
 from .._errors import cause_of
 from .._literals import Finder
 from .._messages import Entry, digest, name_of, text_of
 from .._policy import Policy
 from .._view import Notes, Plan, View, assemble, open_requests, part, shares, take_notes
 from .records import BoundaryRecord
-from .request import Request
+from .request import EarlierSummary, Request
+from .source import Source
 
 _LONGEST_BACKLOG = 128_000
 
@@ -78,11 +79,21 @@ class Compaction:
         while start > max(self.view.first_unsummarised, first_read) and room > 0:
             start -= 1
             room -= self.view.layout.size(self.view.turns[start].entries)
-        entries = plan.messages_from(start)
+        covered = self._earlier.messages
+        entries = [entry for entry in plan.messages_from(start) if entry.position is None or entry.position >= covered]
         first = self.view.first_request
         if first is not None and first in self._task(plan):
             return [entry for entry in entries if entry.position != self.view.turns[first].entries[0].position]
         return entries
+
+    @property
+    def previous_summary(self) -> str:
+        return self.view.state.summary or self.finder.privacy.redact(self._earlier.text)
+
+    def source(self, plan: Plan) -> Source:
+        if reads_only_turns(self.stage.writer):
+            return Source()
+        return Source.of(self.view, self.request.frame, max(self.view.tail, plan.view.cut))
 
     def span(self, plan: Plan) -> Span:
         view = self.view
@@ -90,7 +101,7 @@ class Compaction:
         task = [plan.view.shown_turn(at)[0] for at in self._task(plan)]
         return Span(
             messages=[entry.message for entry in self.to_summarise(plan)],
-            summary=view.state.summary,
+            summary=self.previous_summary,
             task="\n\n".join(text_of(entry.message.content) for entry in task),
             focus=self.finder.privacy.redact(self.request.focus or ""),
             max_tokens=self.stage.summary_limit(plan),
@@ -99,6 +110,7 @@ class Compaction:
             prefix=self._last_request(plan),
             count=view.layout.counter.text,
             redact=self.finder.privacy.redact,
+            _binding=frame.binding,
         )
 
     def notes(self, plan: Plan) -> Notes:
@@ -148,6 +160,10 @@ class Compaction:
             usage=written.usage,
         )
 
+    @cached_property
+    def _earlier(self) -> EarlierSummary:
+        return self.request.read_earlier_summary()
+
     @property
     def _is_only_about_size(self) -> bool:
         """Only a summary can heed a focus, and only folding can satisfy a trigger that counts messages."""
@@ -163,7 +179,7 @@ class Compaction:
     def _last_request(self, plan: Plan) -> list[BaseMessage]:
         """The agent's last request, or nothing if that did not show all that is to be summarised."""
         view = self.view
-        shows_whole_summary = view.state.summary in view.state.block
+        shows_whole_summary = self.previous_summary in view.state.block
         has_masked_results = view.masked_until > view.cut
         has_backlog = view.first_unsummarised < view.cut
         if has_masked_results or has_backlog or not shows_whole_summary:
@@ -175,6 +191,8 @@ class Compaction:
         """The summary is left out: after a restart it is another text, for the same boundary."""
         request = self.request
         parts = [request.log_name, request.site.node, self.policy.hash, name_of(self.stage.model)]
+        if request.was_sent or request.site.namespace:
+            parts.append(request.conversation)
         cut = [after.state.last_folded, after.state.clips, after.state.last_masked, self.view.turns[-1].anchor]
         if after.state.last_without_media:
             cut.append(after.state.last_without_media)

@@ -16,7 +16,7 @@ from pairctx.triggers._signals import decide
 from .._compressors import Fold, Guard, Usage, last_stage
 from .._errors import CompactionError, cause_of
 from .._events import announce
-from .._io import Operation, Routine
+from .._io import Routine, computed, off_loop
 from .._literals import Finder
 from .._messages import is_overflow, to_json
 from .._policy import LivePolicy, Policy
@@ -25,6 +25,7 @@ from .background import Background
 from .compaction import Compaction, Written
 from .deciding import COMPACT_TOOL, RECALL_TOOL, agents_focus, ask_shadows, overruled
 from .hooks import Hooks
+from .memory import Memory
 from .recording import Recording
 from .records import BoundaryRecord, Recorder
 from .recovery import Recovery
@@ -54,7 +55,8 @@ class Engine:
         self.background = Background() if settings.background else None
         self.tools: set[str] = set()
         """The names of those of our tools that the application has asked for."""
-        self._recovery = Recovery(settings.layout, partial(self._failed, "state"))
+        self._memory = Memory()
+        self._recovery = Recovery(settings.layout, self._memory, partial(self._failed, "state"))
         self._guard = Guard(settings.timeout)
         self._has_warned_of_crowding = False
 
@@ -65,6 +67,7 @@ class Engine:
         hooks = hooks or self.hooks
         hooks.before_step(request)
         policy = yield from self.policies.for_call(request.log_name, request.override)
+        yield from self._memory.load(request)
         recording = Recording(self.settings.recorder, request, policy, model)
         result = None
         try:
@@ -74,6 +77,8 @@ class Engine:
                 result, outcome = yield from self._call(model, outcome, request, policy, hooks, recording)
         finally:
             recording.finish(result)
+        if outcome.view and outcome.boundary:
+            yield from self._memory.save(request, outcome.view.state, model.reply_in(result) if model else ())
         hooks.after_step(request, outcome)
         return result, outcome
 
@@ -108,9 +113,21 @@ class Engine:
             return Outcome(list(request.transcript))
         if step.boundary:
             hooks.at_boundary()
+        if request.was_sent:
+            step = replace(step, changed=False)
         return Outcome(list(step.view.messages), step, replaces=request.replaces and step.view.state.hides_anything)
 
     def _make_view(self, request: Request, policy: Policy, hooks: Hooks) -> Routine[Step]:
+        assess = partial(self._assess, request, policy, hooks)
+        step, compaction = (yield computed(assess)) if self._recovery.has_much_to_read(request) else assess()
+        if step.decision.compact and step.view.has_turns:
+            return (yield from off_loop(self._compact_if_worthwhile(step, compaction, hooks)))
+        if self.background:
+            yield from self.background.start_if_due(compaction, partial(self._ask_compressor, hooks))
+        return step
+
+    def _assess(self, request: Request, policy: Policy, hooks: Hooks) -> tuple[Step, Compaction]:
+        """Read the view, measure it, and ask the trigger."""
         view, changed = self._recovery.view_for(request)
         if request.replaces and _hides_unread_results(view, policy):
             view = view.with_state(last_masked="").detached()
@@ -119,26 +136,26 @@ class Engine:
         signals = measure(view, request.frame, policy.tool_kinds)
         decision = self._decide(request, policy, signals)
         step = Step(view, changed, signals, decision, ask_shadows(request, policy, signals))
+        return step, Compaction(request, policy, view, signals, decision, self.settings.finder)
 
-        compaction = Compaction(request, policy, view, signals, decision, self.settings.finder)
-        if not decision.compact or not view.has_turns:
-            if self.background:
-                self.background.start_if_due(compaction, partial(self._ask_compressor, hooks))
-            return step
-
+    def _compact_if_worthwhile(self, step: Step, compaction: Compaction, hooks: Hooks) -> Routine[Step]:
+        request = compaction.request
         plan = compaction.plan()
-        if plan.is_crowded and decision.budget and not hooks.quiet:
+        if plan.is_crowded and step.decision.budget and not hooks.quiet:
             self._warn_of_crowding(request, plan)
         compacted = None
         if plan.is_worthwhile:
             compacted = yield from self._compact(compaction, plan, hooks)
         if not compacted:
             if request.focus is not None:
-                announce(logging.INFO, "pairctx.compaction.skipped", **compaction.event, tokens_after=view.tokens)
+                tokens = step.view.tokens
+                announce(logging.INFO, "pairctx.compaction.skipped", **compaction.event, tokens_after=tokens)
             return step
 
         after, boundary = compacted
-        self._recovery.remember(request, after.state)
+        self._memory.remember(request, step.view, after.state, compaction.source(plan))
+        if self.background:
+            self.background.discard_outdated(compaction)
         return replace(step, view=after, changed=True, boundary=boundary)
 
     def _with_focus(self, request: Request, view: View, hooks: Hooks) -> Request:
@@ -164,8 +181,7 @@ class Engine:
         announce(logging.DEBUG, "pairctx.compaction.start", **compaction.event)
         started = time.monotonic()
         plan, written = yield from self._write(compaction, plan, hooks)
-        # Finding and fitting literals takes long enough to stall an event loop.
-        after = yield Operation(partial(compaction.view_after, plan, written, self._hint(compaction.request)))
+        after = compaction.view_after(plan, written, self._hint(compaction.request))
         if compaction.request.focus is not None and after.tokens >= compaction.view.tokens:
             return None
         seconds = time.monotonic() - started
@@ -176,7 +192,7 @@ class Engine:
     def _write(self, compaction: Compaction, plan: Plan, hooks: Hooks) -> Routine[tuple[Plan, Written]]:
         """Get a summary: from a draft, which brings its own plan, or from the compressor. Else keep the last one."""
         usage = Usage()
-        unchanged = Written(compaction.view.state.summary, usage)
+        unchanged = Written(compaction.previous_summary, usage)
         if not compaction.stage.writer:
             return plan, unchanged
         try:
@@ -195,7 +211,15 @@ class Engine:
     def _ask_compressor(self, hooks: Hooks, compaction: Compaction, plan: Plan, usage: Usage) -> Routine[str]:
         writer = compaction.stage.writer
         assert writer, "a free stage asks for no summary"
-        return self._guard.compress(writer, compaction.span(plan), usage, hooks.around_compressor)
+        request = compaction.request
+        return self._guard.compress(
+            writer,
+            compaction.span(plan),
+            usage,
+            around=hooks.around_compressor,
+            time_limit=request.time_limit,
+            step_name=f"{request.cache_key} {compaction.view.turns[-1].anchor}",
+        )
 
     def _hint(self, request: Request) -> str:
         """Tell the agent of the recall tool, unless it is known not to have it."""

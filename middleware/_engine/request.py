@@ -2,13 +2,29 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pairctx.triggers import Decision, Signals
 
-from .._io import Operation
+from .._io import Operation, Routine
 from .._view import STATE_KEY, Frame, View
 from .records import BoundaryRecord, GraphState, Site
+
+
+class Shelf(Protocol):
+    """A lasting place for plain data, for an agent whose own state does not last."""
+
+    def read(self) -> Routine[Mapping[str, Any] | None]: ...
+
+    def write(self, data: Mapping[str, Any]) -> Routine[None]: ...
+
+
+class EarlierSummary(NamedTuple):
+    """What another summariser wrote before we took the thread over."""
+
+    text: str = ""
+    messages: int = 0
+    """How many of the transcript's first messages it covers."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +37,16 @@ class Request:
     log_name: str = ""
     """The log and a canary know the thread by this: its id, or else a name for the run."""
     cache_key: str = ""
-    """Requests with the same key may reuse each other's summaries: those of a thread, or with one first message."""
+    """Where to look for what earlier steps left. Strangers may share a key, so `memory.py` checks what is found."""
+    conversation: str = ""
+    """Requests that share this are steps of one conversation. A branch of a graph has its own, for one run."""
+    was_sent: bool = False
+    """Whether it is a task of `Send`. Such tasks share one channel, so they must leave no state in it."""
+    opens_run: bool = False
+    """Whether it is this agent's first step since its graph was called."""
+    shelf: Shelf | None = None
+    time_limit: float | None = None
+    """Seconds that the step can wait for a summary, if its node has a timeout."""
     site: Site = field(default_factory=Site)
     override: Any = None
     """The policy that this call's config asks for."""
@@ -35,6 +60,7 @@ class Request:
     """A recorder wants this at a boundary."""
     read_options: Callable[[], dict[str, Any]] = dict
     """It gives the call's own `configurable`, which a background draft wants."""
+    read_earlier_summary: Callable[[], EarlierSummary] = EarlierSummary
 
 
 @dataclass(frozen=True)

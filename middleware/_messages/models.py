@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableBinding
 
 from .._errors import SettingsError
 
@@ -29,7 +29,7 @@ def as_model(model: Runnable[Any, Any] | str) -> Runnable[Any, Any]:
 def window_of(model: object) -> int | None:
     """Ollama's `num_ctx` comes first, since its server cuts a longer prompt and reports no error."""
     fields = getattr(model, "__dict__", {})
-    if "bound" in fields:
+    if "bound" in fields and isinstance(model, RunnableBinding):
         return _ollamas_window(fields.get("kwargs", {})) or window_of(fields["bound"])
     profile = getattr(model, "profile", None) or {}
     return fields.get("num_ctx") or profile.get("max_input_tokens")

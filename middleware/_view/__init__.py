@@ -10,6 +10,7 @@ from .plan import Plan, keeping_turns, plan_folding
 from .reader import Reader
 from .rewriting import is_bridge
 from .shares import Shares, part
+from .sizes import bytes_in
 from .standing import open_requests
 from .state import STATE_KEY, State
 from .view import PLAN_TOOLS, Layout, View, is_pinned
@@ -28,6 +29,7 @@ __all__ = [
     "View",
     "assemble",
     "block_in",
+    "bytes_in",
     "fit_to_window",
     "holds_block",
     "is_bridge",

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
-from .._messages import Entry, in_context, to_json
+from .._messages import Binding, Entry, in_context, to_json
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Frame:
     reply_tokens: int = 0
     observed: bool = False
     """Whether it is from a request to the model, so that what it lacks is not there."""
+    binding: Binding | None = None
 
     @cached_property
     def entries(self) -> list[Entry]:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from cachetools import LRUCache
@@ -12,11 +13,14 @@ from langchain_core.messages import BaseMessage
 
 from .._messages import split_turns
 from .reuse import extended, moved_to
+from .sizes import bytes_in
 from .view import View
 
 _MOST_THREADS = 256
 _MOST_BYTES = 128 * 2**20
-_BYTES_PER_MESSAGE = 3_000  # besides its content
+_BYTES_PER_MESSAGE = 3_000  # besides the fields below
+_LARGE_FIELDS = ("content", "artifact", "tool_calls", "additional_kwargs", "response_metadata")
+_MUCH_TO_READ = 64 * 2**10  # in bytes held, which take a few milliseconds
 _WATCHED_WITHIN = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs")
 
 
@@ -63,7 +67,7 @@ class Reading:
 
     def continue_with(self, transcript: Sequence[Any]) -> bool:
         """Take in the new messages, if the transcript has only grown. The view becomes None if it needs mending."""
-        known = len(self._transcript.items)
+        known = self.length
         if len(transcript) < known:
             return False
         try:
@@ -79,8 +83,11 @@ class Reading:
 
     def add(self, messages: Sequence[Any]) -> None:
         self._transcript.add(messages)
-        for message in messages:
-            self.size += _BYTES_PER_MESSAGE + len(str(getattr(message, "content", message)))
+        self.size += sum(map(_bytes_held, messages))
+
+    @property
+    def length(self) -> int:
+        return len(self._transcript.items)
 
     def _view_if_unchanged(self, transcript: Sequence[Any]) -> View | None:
         old = self._transcript.items
@@ -101,6 +108,13 @@ class Reader:
         self._readings = LRUCache[str, Reading](_MOST_BYTES, _charge_for)
         self._lock = threading.Lock()
 
+    def has_much_to_read(self, cache_key: str, transcript: Sequence[Any]) -> bool:
+        """A guess that costs little, for deciding whether to read off an event loop."""
+        with self._lock:
+            last = self._readings.get(cache_key)
+        known = last.length if last and last.length <= len(transcript) else 0
+        return any(total > _MUCH_TO_READ for total in accumulate(map(_bytes_held, transcript[known:])))
+
     def take(self, cache_key: str, transcript: Sequence[Any]) -> Reading:
         with self._lock:
             last = self._readings.pop(cache_key, None)  # so that a parallel step cannot see it change
@@ -119,6 +133,13 @@ class Reader:
 def _charge_for(reading: Reading) -> int:
     """A least charge makes the one limit bound the number of threads too."""
     return max(reading.size, _MOST_BYTES // _MOST_THREADS)
+
+
+def _bytes_held(message: Any) -> int:
+    if not isinstance(message, BaseMessage):
+        return _BYTES_PER_MESSAGE + bytes_in(message)
+    fields = vars(message)
+    return _BYTES_PER_MESSAGE + sum(bytes_in(fields[name]) for name in _LARGE_FIELDS if fields.get(name) is not None)
 
 
 def _fields(item: Any) -> Any:

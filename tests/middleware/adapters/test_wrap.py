@@ -4,7 +4,6 @@ from dataclasses import dataclass, make_dataclass
 from typing import Annotated, TypedDict
 
 import pytest
-from langchain.agents import create_agent
 from langchain_core.messages import (
     AIMessage,
     HumanMessage,
@@ -239,7 +238,8 @@ def graph_of(*names, state=MessagesState, node=lambda state: None):
         (graph_of("agent"), {"node": []}, "names no node"),
         (graph_of("agent"), {"messages_key": "log"}, "no key 'log'"),
         (graph_of("agent", state=TypedDict("State", {"a": list, "b": list})), {}, "which key.*'a', 'b'"),
-        (graph_of("agent", node=create_agent(Model())), {}, "wrap that subgraph"),
+        (graph_of("agent", node=graph_of("think")), {}, "which node"),
+        (graph_of("team", node=make_compactor().wrap(graph_of("agent"))), {}, "already compacted"),
         (create_react_agent(Model(), [], pre_model_hook=lambda state: state), {}, "pre_model_hook"),
         (plain_graph(None), {}, r"call \.compile"),
         (make_compactor().wrap(graph_of("agent")), {}, "already compacted"),

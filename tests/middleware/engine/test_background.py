@@ -1,6 +1,7 @@
 """Summaries that are written ahead of their boundary."""
 
 import asyncio
+import subprocess
 import threading
 
 import pytest
@@ -21,10 +22,12 @@ from support import (
     call,
     eventually,
     history,
+    python_process,
     size,
     steps,
     summary,
     text,
+    thread,
     words,
 )
 from support.suites import Painting, record
@@ -138,3 +141,90 @@ def test_a_draft_that_ends_after_its_time_limit_is_still_counted(logs):
     eventually(lambda: any(event["event"] == "pairctx.draft.failed" for event in logs))
     release.set()
     eventually(lambda: agent.compactor.unused_tokens == 100)
+
+
+def test_only_so_many_drafts_run_at_once():
+    release = threading.Event()
+    agent = Agent(budget=1_500, summariser=Model(default=lambda request: release.wait() and summary()), background=True)
+    try:
+        for number in range(24):
+            agent.send(*history(11), config=thread(f"t{number}"))
+        eventually(lambda: len(agent.summariser.requests) == 16)
+        assert len([worker for worker in threading.enumerate() if worker.name == "pairctx"]) <= 32
+    finally:
+        release.set()
+    eventually(idle)
+    agent.send(*history(11), config=thread("later"))
+    eventually(lambda: len(agent.summariser.requests) == 17)
+
+
+class Awaited:
+    """Its first summary never comes."""
+
+    def __init__(self):
+        self.started, self.cancelled = asyncio.Event(), asyncio.Event()
+
+    def compress(self, span):
+        raise AssertionError("the graph is async")
+
+    async def acompress(self, span):
+        if self.started.is_set():
+            return "SECOND"
+        self.started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.cancelled.set()
+
+
+@pytest.mark.parametrize("reason", ["an edit", "a boundary"])
+def test_an_async_draft_is_awaited_and_cancelled_when_it_is_discarded(reason):
+    async def converse():
+        compressor = Awaited()
+        agent = Agent(budget=1_500, summariser=compressor, background=True)
+        result = await agent.app.ainvoke({"messages": history(11)}, THREAD)
+        await compressor.started.wait()
+        assert not compressor.cancelled.is_set()
+        if reason == "an edit":
+            edited = result["messages"][2].model_copy(update={"content": words(100)})
+            await agent.app.ainvoke({"messages": [edited, "on"]}, THREAD)
+        else:
+            await agent.app.ainvoke({"messages": ["on"]}, {"configurable": {"thread_id": "t", "pairctx_compact": True}})
+        await compressor.cancelled.wait()
+
+    asyncio.run(asyncio.wait_for(converse(), 20))
+
+
+def test_a_draft_that_its_event_loop_did_not_outlive_is_asked_for_again():
+    agent = Agent(budget=1_500, summariser=Awaited(), background=True)
+
+    async def first_turn():
+        await agent.app.ainvoke({"messages": history(11)}, THREAD)
+        await agent.summariser.started.wait()
+
+    asyncio.run(first_turn())
+    asyncio.run(agent.app.ainvoke({"messages": ["on", *steps(3)]}, THREAD))
+    assert "SECOND" in text(agent.model.requests[-1])
+
+
+ENDS_WITH_DRAFTS = """
+import threading
+from pairctx.middleware import Compactor
+from pairctx.triggers import TokenBudget
+from support import Model, build, history, summary, thread
+
+release = threading.Event()
+summariser = Model(default=lambda _: release.wait() and summary())
+compactor = Compactor(summariser, trigger=TokenBudget(15_000), background=True)
+app = build("middleware", compactor, Model())
+for number in range(20):
+    app.invoke({"messages": history(11, 1_200)}, thread(str(number)))
+print(threading.active_count() > 16)
+release.set()
+"""
+
+
+@pytest.mark.slow
+def test_a_process_ends_cleanly_while_drafts_are_finishing():
+    process = python_process("-c", ENDS_WITH_DRAFTS, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert process.communicate(timeout=120)[0] == "True\n" and process.returncode == 0

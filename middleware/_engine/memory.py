@@ -1,0 +1,122 @@
+"""Summaries that outlive the graph's own state, and the rule for who may have them.
+
+A failed step and a subgraph both lose their checkpointed state, and must not pay for its summary again.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cachetools import LRUCache
+
+from pairctx.triggers._log import log
+
+from .._errors import CompactionError, cause_of
+from .._io import Routine
+from .._messages import entries_of
+from .._view import State, View, bytes_in
+from .request import Request
+from .source import Source
+
+_FORMAT = 1
+_MOST_BYTES = 64 * 2**20
+_LATEST_KEPT = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remembered:
+    """The state after a boundary. It is of use only to a transcript that has the very turns which it folded."""
+
+    state: State
+    source: Source
+    builds_on: str = ""
+    """The id of an earlier boundary that it extends, and whose source it does not vouch for."""
+    reply_id: str = ""
+    """The id of the model's reply to its view. Only the same conversation can have that."""
+    opened_run: bool = False
+    made_at: float
+
+    def is_for(self, view: View, request: Request) -> bool:
+        """Whether all that it was made from is this request's too. The view is under the saved state."""
+        if self.builds_on in ("", view.state.boundary_id) and self.source.is_in(view, request.frame):
+            return True
+        return bool(self.reply_id) and any(entry.message.id == self.reply_id for entry in entries_of(view.turns))
+
+    def dump(self) -> dict[str, Any]:
+        return {**vars(self), "state": self.state.dump(), "source": self.source._asdict()}
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> "Remembered":
+        return cls(**{**data, "state": State.load(data["state"]), "source": Source(**data["source"])})
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._by_key = LRUCache[str, list[Remembered]](_MOST_BYTES, bytes_in)
+        self._lock = threading.Lock()
+
+    def recent(self, request: Request) -> list[Remembered]:
+        """The newest is first."""
+        with self._lock:
+            return self._by_key.get(request.cache_key, [])
+
+    def remember(self, request: Request, before: View, state: State, source: Source) -> None:
+        builds_on = before.state.boundary_id
+        for earlier in self.recent(request):
+            if earlier.state == before.state and earlier.source.is_in(before, request.frame):
+                builds_on = earlier.builds_on
+        new = Remembered(
+            state=state, source=source, builds_on=builds_on, opened_run=request.opens_run, made_at=time.time()
+        )
+        self._add(request, [new])
+
+    def load(self, request: Request) -> Routine[None]:
+        """Take in what other processes have left on a subgraph's shelf."""
+        if not request.shelf or not request.opens_run:
+            return
+        try:
+            data = yield from request.shelf.read()
+            if data:
+                self._add(request, _loaded(data))
+        except Exception as error:
+            log(logging.WARNING, "pairctx.subgraph.unread", thread=request.thread_id, cause=cause_of(error))
+
+    def save(self, request: Request, state: State, reply: Sequence[Any]) -> Routine[None]:
+        """Note the reply to a boundary's view, and leave it all on a subgraph's shelf."""
+        reply_id = getattr(reply[0], "id", None) if reply else None
+        for remembered in self.recent(request):
+            if remembered.state is state:
+                self._add(request, [replace(remembered, reply_id=reply_id or "")])
+        if not request.shelf:
+            return
+        try:
+            states = [remembered.dump() for remembered in self.recent(request)]
+            yield from request.shelf.write({"format": _FORMAT, "states": states})
+        except Exception as error:
+            log(logging.WARNING, "pairctx.subgraph.unsaved", thread=request.thread_id, cause=cause_of(error))
+
+    def _add(self, request: Request, new: Iterable[Remembered]) -> None:
+        with self._lock, suppress(ValueError):  # too large to keep
+            known = self._by_key.get(request.cache_key, [])
+            by_time = {remembered.made_at: remembered for remembered in [*known, *new]}
+            newest_first = [by_time[made_at] for made_at in sorted(by_time, reverse=True)]
+            self._by_key[request.cache_key] = _worth_keeping(newest_first)
+
+
+def _loaded(data: Mapping[str, Any]) -> list[Remembered]:
+    if data["format"] != _FORMAT:
+        raise CompactionError(f"a subgraph's summaries have format {data['format']}; this release reads {_FORMAT}")
+    return list(map(Remembered.load, data["states"]))
+
+
+def _worth_keeping(newest_first: list[Remembered]) -> list[Remembered]:
+    """A supervisor drops its workers' own turns, and then only a state from the start of a run still fits."""
+    kept = newest_first[:_LATEST_KEPT]
+    if any(remembered.opened_run for remembered in kept):
+        return kept
+    openers = [remembered for remembered in newest_first if remembered.opened_run]
+    return kept + openers[:1]

@@ -1,0 +1,261 @@
+"""Agents inside other graphs: nested, in swarms, and under supervisors."""
+
+import asyncio
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+
+from pairctx.middleware import SetupWarning, Summarize
+from support import (
+    ADAPTERS,
+    TASK,
+    THREAD,
+    Model,
+    assert_valid,
+    build,
+    call,
+    history,
+    lookup,
+    make_compactor,
+    plain_graph,
+    size,
+    summary,
+    text,
+    words,
+)
+
+pytestmark = [pytest.mark.filterwarnings("error::pairctx.middleware.SetupWarning")]
+MODULE_MODEL = Model()
+MODULE_AGENT = create_agent(MODULE_MODEL)
+greeting = "before"
+
+
+def around(node, name="team", checkpointer=None):
+    return StateGraph(MessagesState).add_node(name, node).add_edge(START, name).compile(checkpointer=checkpointer)
+
+
+def in_closure(agent):
+    return lambda state: agent.invoke(state)
+
+
+def in_async_closure(agent):
+    async def run(state):
+        return await agent.ainvoke(state)
+
+    return run
+
+
+def in_dict(agent):
+    agents = {"only": agent.with_config(tags=["x"])}
+    return lambda state: agents["only"].invoke(state)
+
+
+def in_tool(agent):
+    @tool
+    def ask() -> str:
+        """Ask the expert."""
+        return agent.invoke({"messages": history()})["messages"][-1].text
+
+    return create_agent(Model(script=[call("ask")]), [ask])
+
+
+HOLDERS = {
+    "directly": lambda agent: agent,
+    "three deep": lambda agent: around(around(agent, "agent")),
+    "closure": in_closure,
+    "async closure": in_async_closure,
+    "partial": lambda agent: partial(lambda state, agent: agent.invoke(state), agent=agent),
+    "lambda": lambda agent: RunnableLambda(in_closure(agent)),
+    "sequence": lambda agent: RunnableLambda(dict) | agent | RunnableLambda(dict),
+    "dict": in_dict,
+    "tool": in_tool,
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_wrap_finds_an_agent_wherever_it_is_held_and_leaves_the_original(holder):
+    model = Model()
+    original = around(HOLDERS[holder](create_agent(model)))
+    wrapped = make_compactor().wrap(original)
+    result = asyncio.run(wrapped.ainvoke({"messages": history()}))
+    assert "SUMMARY-NOTE" in text(model.requests[0]) and "SUMMARY-NOTE" not in text(result["messages"])
+    if holder != "tool":
+        asyncio.run(original.ainvoke({"messages": history()}))
+        assert len(model.requests[1]) == 25
+
+
+def ask_module_agent(messages):
+    return MODULE_AGENT.invoke({"messages": messages})
+
+
+def module_node(state):
+    return ask_module_agent([*state["messages"], HumanMessage(greeting)])
+
+
+def test_wrap_finds_an_agent_in_a_global_and_other_globals_stay_current(monkeypatch):
+    wrapped = make_compactor().wrap(around(module_node))
+    monkeypatch.setitem(globals(), "greeting", "after")
+    wrapped.invoke({"messages": history()})
+    assert "SUMMARY-NOTE" in text(MODULE_MODEL.requests[-1]) and MODULE_MODEL.requests[-1][-1].text == "after"
+
+
+def test_an_agent_that_cannot_be_compacted_is_named():
+    class Team:
+        agent = create_agent(Model())
+
+        def run(self, state):
+            return self.agent.invoke(state)
+
+    team = Team()
+    builder = plain_graph(Model()).add_node("helper", lambda state: team.agent.invoke(state))
+    builder.add_node("thinker", around(lambda state: {}, "think"))
+    with pytest.warns(SetupWarning) as warned:
+        make_compactor().wrap(builder.compile())
+    assert ["'helper'" in str(warned[0].message), "no node of" in str(warned[1].message)] == [True, True]
+
+
+def test_node_names_a_subgraph_and_leaves_the_others():
+    named, other = Model(), Model()
+    builder = StateGraph(MessagesState).add_sequence([("a", create_agent(named)), ("b", create_agent(other))])
+    make_compactor().wrap(builder.add_edge(START, "a").compile(), node="a").invoke({"messages": history()})
+    assert size(named.requests[0]) <= 800 < size(other.requests[0])
+
+
+def test_an_interrupt_in_a_wrapped_subgraph_shows_its_state_and_resumes():
+    @tool
+    def approve() -> str:
+        """Ask a person."""
+        return interrupt("sure?")
+
+    model, summariser = Model(script=[call("approve")]), Model(default=summary())
+    app = make_compactor(summariser).wrap(around(create_agent(model, [approve]), checkpointer=InMemorySaver()))
+    app.invoke({"messages": history()}, THREAD)
+    assert len(app.get_state(THREAD, subgraphs=True).tasks[0].state.values["messages"]) == 26
+    app.invoke(Command(resume="yes"), THREAD)
+    assert model.requests[-1][-1].text == "yes" and len(summariser.requests) == 1
+
+
+def paid_for(adapter, saver, processes, turns=12, scope="history", **options):
+    """The summaries and the views of a chat with a subgraph, whose turns go round some processes."""
+    summariser, model = Model(default=summary()), Model(default=words(200))
+    apps = []
+    for _ in range(processes):
+        compactor = make_compactor(Summarize(summariser, scope=scope), 1_000, on_error="raise", **options)
+        apps.append(around(build(adapter, compactor, model, system="Be good."), checkpointer=saver))
+    for turn in range(turns):
+        result = apps[turn % processes].invoke({"messages": [f"turn {turn}"]}, THREAD)
+    assert [message.text for message in result["messages"][::2]] == [f"turn {turn}" for turn in range(turns)]
+    assert len(result["messages"]) == 2 * turns and max(map(size, model.requests)) <= 1_000
+    return len(summariser.requests), list(map(text, model.requests))
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+@pytest.mark.parametrize("options", [{}, {"scope": "prefix"}, {"transcript": "replace"}], ids=str)
+def test_a_subgraph_pays_the_same_in_many_processes_and_never_writes_to_its_parent(adapter, options):
+    in_one = paid_for(adapter, InMemorySaver(), 1, **options)
+    assert 1 < in_one[0] <= 4 and paid_for(adapter, InMemorySaver(), 5, **options) == in_one
+
+
+@contextmanager
+def saver_at(location):
+    with (PostgresSaver if "://" in location else SqliteSaver).from_conn_string(location) as saver:
+        saver.setup()
+        yield saver
+
+
+def test_a_database_keeps_a_subgraphs_summaries_out_of_the_history_until_the_thread_is_deleted(location):
+    with saver_at(location.replace("+psycopg", "")) as saver:
+        assert paid_for("middleware", saver, 12) == paid_for("middleware", InMemorySaver(), 1)
+        history_of_parent = list(around(lambda state: {}, checkpointer=saver).get_state_history(THREAD))
+        assert {state.config["configurable"]["checkpoint_ns"] for state in history_of_parent} == {""}
+        saver.delete_thread("t")
+        assert list(saver.list(THREAD)) == []
+
+
+def test_a_checkpointer_that_refuses_our_namespace_does_not_stop_the_agent(logs):
+    class Strict(InMemorySaver):
+        def get_tuple(self, config):
+            if config["configurable"].get("checkpoint_ns", "").startswith("pairctx"):
+                raise PermissionError
+            return super().get_tuple(config)
+
+    assert paid_for("middleware", Strict(), 1) == paid_for("middleware", InMemorySaver(), 1)
+    assert {"pairctx.subgraph.unread", "pairctx.subgraph.unsaved"} <= {event["event"] for event in logs}
+
+
+@pytest.mark.parametrize("ending", ["hands the view back", "writes nothing", "comes round again"])
+def test_node_in_a_subgraph_shows_the_view_and_hands_up_the_transcript(ending):
+    seen = []
+
+    def agent(state):
+        seen.append(state["messages"])
+        return {"messages": [*state["messages"], ("assistant", "ok")]} if ending == "hands the view back" else {}
+
+    builder = StateGraph(MessagesState).add_sequence([("compact", make_compactor().node()), agent])
+    if ending == "comes round again":
+        builder.add_conditional_edges("agent", lambda state: "compact" if len(seen) < 2 else "__end__")
+    app = around(builder.add_edge(START, "compact").compile(), checkpointer=InMemorySaver())
+    messages = app.invoke({"messages": history()}, THREAD)["messages"]
+    assert all(text(view).count("SUMMARY-NOTE") == 1 and size(view) <= 800 for view in seen)
+    assert text(messages[:25]) == text(history()) and len(messages) == 25 + (ending == "hands the view back")
+
+
+@pytest.mark.parametrize("form", ["wrap", "middleware"])
+def test_a_swarm_hands_off_and_each_agent_has_its_own_view(form):
+    swarm = pytest.importorskip("langgraph_swarm")
+    pages = [call(page=page) for page in range(10)]
+    models = {"ann": Model(script=[*pages, call("transfer_to_bob")]), "bob": Model(script=list(pages))}
+
+    def note_who(request):
+        return summary("FOR-ANN" if "You are ann" in text(request) else "FOR-BOB")
+
+    summariser, saver = Model(default=note_who), InMemorySaver()
+
+    def new_process():
+        compactor = make_compactor(Summarize(summariser, scope="prefix"), 900, on_error="raise")
+        agents = []
+        for name, other in (("ann", "bob"), ("bob", "ann")):
+            tools = [lookup, swarm.create_handoff_tool(agent_name=other)]
+            middleware = [compactor.middleware()] if form == "middleware" else []
+            prompt = f"You are {name}."
+            agents.append(create_agent(models[name], tools, name=name, system_prompt=prompt, middleware=middleware))
+        app = swarm.create_swarm(agents, default_active_agent="ann").compile(checkpointer=saver)
+        return compactor.wrap(app) if form == "wrap" else app
+
+    result = new_process().invoke({"messages": [TASK]}, THREAD)
+    assert result["active_agent"] == "bob" and len(result["messages"]) == 44 and "FOR-" not in text(result["messages"])
+    for request in (*models["ann"].requests, *models["bob"].requests):
+        assert_valid(request)
+        assert size(request) <= 900 and TASK in text(request)
+    assert "FOR-ANN" in text(models["ann"].requests[-1])
+    assert not any("FOR-ANN" in text(request) for request in models["bob"].requests)
+
+    paid = len(summariser.requests)
+    new_process().invoke({"messages": ["Thanks"]}, THREAD)
+    assert len(summariser.requests) == paid and "FOR-BOB" in text(models["bob"].requests[-1])
+
+
+@pytest.mark.parametrize("output_mode", ["last_message", "full_history"])
+def test_wrap_compacts_a_supervisor_and_its_workers(output_mode):
+    supervisor = pytest.importorskip("langgraph_supervisor")
+    boss = Model(script=[call("transfer_to_assistant")])
+    worker = Model(script=[call(page=page) for page in range(12)], default="read")
+    team = supervisor.create_supervisor(
+        [create_agent(worker, [lookup], name="assistant")], model=boss, output_mode=output_mode
+    )
+    app = make_compactor(on_error="raise").wrap(team.compile(checkpointer=InMemorySaver()))
+    result = app.invoke({"messages": history()}, THREAD)
+    assert len(boss.requests) == 2 and len(worker.requests) == 13 and "SUMMARY-NOTE" not in text(result["messages"])
+    for request in (*boss.requests, *worker.requests):
+        assert_valid(request, alternating=False)
+        assert size(request) <= 800 and TASK in text(request) and "SUMMARY-NOTE" in text(request)
