@@ -1,11 +1,13 @@
 """Tools that let the agent look back at what left its view, and ask for a compaction."""
 
-from collections.abc import Callable
+import unicodedata
+from bisect import bisect_left
 
 from langchain_core.tools import BaseTool, StructuredTool
 
 from .._engine import COMPACT_TOOL, RECALL_TOOL
-from .._messages import entries_of, full_text, split_turns
+from .._literals import Scrub, legible, scrubbed, unescaped
+from .._messages import Entry, calls_of, entries_of, split_turns, text_of, to_json
 from .._view import STATE_KEY, Layout, State, View
 from .internals import running_channels
 
@@ -14,7 +16,7 @@ _EXCERPT_CHARACTERS = 200
 _HITS_PER_PAGE = 8
 
 
-def recall_tool(layout: Layout, redact: Callable[[str], str], messages_key: str) -> BaseTool:
+def recall_tool(layout: Layout, redact: Scrub, messages_key: str) -> BaseTool:
     def recall(query: str = "", message: int | None = None, page: int = 1) -> str:
         """Look back at earlier messages that were summarised or shortened.
 
@@ -26,13 +28,17 @@ def recall_tool(layout: Layout, redact: Callable[[str], str], messages_key: str)
         view = _running_view(layout, messages_key)
         if view is None:
             return f"This graph keeps no earlier messages under {messages_key!r}, so there is nothing to search."
-        gone = {number: redact(text) for number, text in _out_of_view(view).items()}
-        pages = _pages_of_hits(gone, query) if message is None else _pages_of_text(gone.get(message, ""))
+        gone = _out_of_view(view)
+        if message is None:
+            pages = _pages_of_hits({number: _text_of(entry, redact) for number, entry in gone.items()}, query)
+        else:
+            pages = _pages_of_text(_text_of(gone[message], redact) if message in gone else "")
         if not pages:
             return "Nothing that left your view matches."
         if not 1 <= page <= len(pages):
             return f"There are only {len(pages)} pages."
-        return f"Page {page} of {len(pages)}:\n{pages[page - 1]}"
+        shown = pages[page - 1].encode(errors="backslashreplace").decode()  # no client sends half a character
+        return f"Page {page} of {len(pages)}:\n{shown}"
 
     return StructuredTool.from_function(recall, name=RECALL_TOOL, parse_docstring=True)
 
@@ -61,17 +67,26 @@ def _running_view(layout: Layout, messages_key: str) -> View | None:
     return View(split_turns(channels[messages_key].get()), state, layout)
 
 
-def _out_of_view(view: View) -> dict[int, str]:
-    """The text of each message that the view lacks or has shortened, by its number in the transcript."""
+def _out_of_view(view: View) -> dict[int, Entry]:
+    """Each message that the view lacks or has shortened, by its number in the transcript."""
     whole = set()
     for at in view.shown_positions:
         whole |= {(entry.position, entry.digest) for entry in view.shown_turn(at)}
-    texts = {}
+    gone = {}
     for entry in entries_of(view.turns):
         is_in_view = (entry.position, entry.digest) in whole
         if not is_in_view and entry.message.name != RECALL_TOOL:
-            texts[(entry.position or 0) + 1] = f"{entry.role}: {full_text(entry.message)}"
-    return texts
+            gone[(entry.position or 0) + 1] = entry
+    return gone
+
+
+def _text_of(entry: Entry, redact: Scrub) -> str:
+    """It is redacted both as it was written and as it is shown, since a pattern may fit only one of them."""
+    parts = [legible(redact(text_of(entry.message.content), ""))]
+    for call in calls_of(entry.message):
+        parts.append(f"{call['name']}({legible(to_json(scrubbed(call['args'], redact)))})")
+    text = unicodedata.normalize("NFC", "\n".join(filter(None, parts)))
+    return f"{entry.role}: {redact(text, '')}"
 
 
 def _pages_of_text(text: str) -> list[str]:
@@ -79,13 +94,27 @@ def _pages_of_text(text: str) -> list[str]:
 
 
 def _pages_of_hits(texts: dict[int, str], query: str) -> list[str]:
-    words = query.lower().split()
     hits = []
     for number, text in texts.items():
-        lowered = text.lower()
-        if all(word in lowered for word in words):
-            hits.append(_excerpt(number, text, at=lowered.index(words[0]) if words else 0))
+        at = _place_of(query, text)
+        if at is None:
+            text = unescaped(text)  # it may have escapes that are not JSON's, as a URL does
+            at = _place_of(unescaped(query), text)
+        if at is not None:
+            hits.append(_excerpt(number, text, at))
     return ["\n".join(hits[at : at + _HITS_PER_PAGE]) for at in range(0, len(hits), _HITS_PER_PAGE)]
+
+
+def _place_of(query: str, text: str) -> int | None:
+    """Where the query's first word stands, if the text has all of its words."""
+    words = unicodedata.normalize("NFC", query).casefold().split()
+    folded = text.casefold()
+    if not all(word in folded for word in words):
+        return None
+    at = folded.index(words[0]) if words else 0
+    if len(folded) == len(text):
+        return at
+    return bisect_left(range(len(text)), at, key=lambda end: len(text[:end].casefold()))  # "ß" became "ss"
 
 
 def _excerpt(number: int, text: str, at: int) -> str:

@@ -5,7 +5,7 @@ name for policy files in `_policy/kinds.py`.
 """
 
 from .chain import Chain, last_link
-from .contract import Compressor, Span
+from .contract import Compressor, Span, without_forbidden
 from .extract import Extract
 from .guard import COMPRESSOR_MARK, Around, Guard, Usage
 from .llmlingua import LLMLingua2
@@ -43,4 +43,5 @@ __all__ = [
     "last_stage",
     "reads_only_turns",
     "stages_of",
+    "without_forbidden",
 ]

@@ -8,6 +8,8 @@ REMOVED = "[unverified id removed]"
 
 _LEAST_DIGITS_IN_A_CODE = 2
 _LEAST_DIGITS_IN_A_NUMBER = 8  # a shorter number may be a total that the model worked out
+_WINDOW = 100_000  # a longer search would hold up every other thread
+_WIDEST_GAP = 3
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # A model may rightly work these out, or write them in another form.
 _DERIVED = re.compile(
@@ -50,4 +52,12 @@ def _stands_in(shown: str, value: str) -> bool:
     characters = [re.escape(character) for character in value if character.isalnum()]
     start = r"(?<![0-9])" if value[0].isdigit() else r"(?<![A-Za-z])|(?<=\\[nt])"
     end = "" if _HASH.fullmatch(value) and not value.isdigit() else r"(?![A-Za-z0-9])"
-    return re.search(f"(?:{start})" + r"[\W_]{0,3}".join(characters) + end, shown, re.IGNORECASE) is not None
+    pattern = re.compile(f"(?:{start})" + rf"[\W_]{{0,{_WIDEST_GAP}}}".join(characters) + end, re.IGNORECASE)
+    if pattern.match(shown, shown.find(value)):  # most are copied exactly
+        return True
+    longest = len(characters) * (1 + _WIDEST_GAP)
+    for at in range(0, len(shown), _WINDOW):
+        match = pattern.search(shown, at, at + _WINDOW + longest)
+        if match and match.start() < at + _WINDOW:
+            return True
+    return False

@@ -7,13 +7,18 @@ from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
 from .._errors import SettingsError
 from .._messages import digest
 
 _FORMAT = 1
 _PARTS = ("first", "update", "sections")
-_FRONT_MATTER = re.compile(r"\s*---\s*format\s*:\s*(\S+)\s*---\n", re.IGNORECASE)
-_HEADING = re.compile(r" {0,3}(#{1,6})\s+(.+?)(?:\s+#+)?")
+_FRONT_MATTER = re.compile(r"[\s\ufeff]*+---\s*+format\s*+:\s*+(\S{1,40})\s*+---\n", re.IGNORECASE)
+_HEADING = re.compile(r" {0,3}(#{1,6})\s++(.+?)(?:(?<!\s)\s++#++)?")
+_FENCE = re.compile(r"\s*+(?:```++[^`]*|~~~.*)")
+_FENCE_LINES = 2
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,11 @@ class Prompt:
             return cls.parse(Path(path).read_text("utf-8-sig"))
         except UnicodeError as error:
             raise SettingsError(f"{path}: the prompt is not UTF-8 text; save it as UTF-8") from error
-        except OSError as error:
-            raise SettingsError(f"cannot read the prompt file {str(path)[:200]!r}: {error.strerror}") from error
         except SettingsError as error:
             raise SettingsError(f"{path}: {error}") from None
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            raise SettingsError(f"cannot read the prompt file {str(path)[:200]!r}: {cause}") from error
 
     @classmethod
     def parse(cls, text: str) -> "Prompt":
@@ -143,18 +149,46 @@ def _split(text: str) -> list[Section]:
     found: list[tuple[int, str, list[str]]] = []
     lines: list[str] = []
     found.append((0, "", lines))
-    is_fenced = False
-    for line in text.splitlines():
-        if line.lstrip().startswith(("```", "~~~")):
-            is_fenced = not is_fenced
+    fenced = _fenced_lines(text)
+    for number, line in enumerate(text.splitlines()):
         heading = _HEADING.fullmatch(line)
-        if heading and not is_fenced:
+        if heading and number not in fenced:
             lines = []
             found.append((len(heading[1]), heading[2], lines))
         else:
             lines.append(line)
     sections = [Section(level, title, "\n".join(lines).strip()) for level, title, lines in found]
     return [section for section in sections if section.level or section.guidance]
+
+
+def _fenced_lines(text: str) -> set[int]:
+    """The numbers of the lines in fenced code, where a "#" starts no heading."""
+    # A prompt's own tags, such as <example>, are text and hide nothing.
+    tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text)
+    fenced: set[int] = set()
+    for token in tokens:
+        if token.type == "fence" and token.map:
+            if not _is_closed(token):
+                return _lines_between_marks(text)
+            fenced.update(range(*token.map))
+    return fenced
+
+
+def _is_closed(fence: Token) -> bool:
+    start, end = fence.map or (0, 0)
+    return end - start == fence.content.count("\n") + _FENCE_LINES
+
+
+def _lines_between_marks(text: str) -> set[int]:
+    """Stored prompts close fences in ways that Markdown does not allow, such as at another indent. They must open."""
+    fenced = set()
+    is_open = False
+    for number, line in enumerate(text.splitlines()):
+        if _FENCE.fullmatch(line):
+            is_open = not is_open
+        if is_open:
+            fenced.add(number)
+    return fenced
 
 
 def _body(part: list[Section]) -> str:

@@ -8,7 +8,17 @@ from langchain_core.messages import BaseMessage
 
 from pairctx.triggers import Decision, Signals
 
-from .._compressors import DropMedia, Material, Span, Stage, Usage, fields_in, reads_only_turns, stages_of
+from .._compressors import (
+    DropMedia,
+    Material,
+    Span,
+    Stage,
+    Usage,
+    fields_in,
+    reads_only_turns,
+    stages_of,
+    without_forbidden,
+)
 from .._errors import cause_of
 from .._literals import Finder
 from .._messages import Entry, digest, name_of, text_of
@@ -99,7 +109,7 @@ class Compaction:
         view = self.view
         frame = self.request.frame
         task = [plan.view.shown_turn(at)[0] for at in self._task(plan)]
-        return Span(
+        span = Span(
             messages=[entry.message for entry in self.to_summarise(plan)],
             summary=self.previous_summary,
             task="\n\n".join(text_of(entry.message.content) for entry in task),
@@ -112,6 +122,7 @@ class Compaction:
             redact=self.finder.privacy.redact,
             _binding=frame.binding,
         )
+        return without_forbidden(span, self.finder.privacy)
 
     def notes(self, plan: Plan) -> Notes:
         return take_notes(plan, self._guided_finder, self.request.frame, self.policy.tool_kinds)

@@ -59,4 +59,6 @@ class Recording:
             boundaries=[attempt.boundary for attempt in self._attempts if attempt.boundary],
             in_force=view.state.boundary_id or None,
             graph_state=self._graph_state,
+            has_thread_id=request.thread_id is not None,
+            replaces_transcript=request.replaces,
         )

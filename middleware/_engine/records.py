@@ -82,6 +82,10 @@ class StepRecord:
     """The id of the boundary whose summary is in the view."""
     graph_state: GraphState | None
     """It is taken only at a boundary."""
+    has_thread_id: bool = True
+    """If it is false, `thread` is only a name for this run."""
+    replaces_transcript: bool = False
+    """Whether this graph's views are written over its transcript."""
 
 
 @runtime_checkable

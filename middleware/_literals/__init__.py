@@ -1,36 +1,56 @@
-"""Find the exact values in messages, and rank them by how likely the agent is to need them."""
+"""Find the exact values in messages, and rank them by how likely the agent is to need them.
 
+The opposite job is here too: `privacy` hides what must not be kept, in any reading that `escapes` gives of a text.
+"""
+
+from .escapes import JSON_STRING, Range, legible, ranges_in, readings_of, replaced, unescaped
 from .finder import USER_MESSAGES, Finder
 from .ledger import is_bare_figure, is_in, rank, render, was_asked_for
-from .patterns import Patterns, compile_patterns
-from .privacy import Hidden, Privacy
+from .patterns import Patterns, compile_patterns, matched_in
+from .privacy import WITHHELD, Hidden, Privacy
 from .prose import sentence_at, words_before
 from .ranking import Ranking, is_learnable
+from .scanning import matches_of
+from .scrubbing import Scrub, scrubbed, scrubbed_fields, scrubbed_message
 from .shapes import kind_of_field, shapes_in
 from .traits import bucket_of, traits_of
 from .value import QUOTATION, LiteralValue, mentions
 
 __all__ = [
+    "JSON_STRING",
     "QUOTATION",
     "USER_MESSAGES",
+    "WITHHELD",
     "Finder",
     "Hidden",
     "LiteralValue",
     "Patterns",
     "Privacy",
+    "Range",
     "Ranking",
+    "Scrub",
     "bucket_of",
     "compile_patterns",
     "is_bare_figure",
     "is_in",
     "is_learnable",
     "kind_of_field",
+    "legible",
+    "matched_in",
+    "matches_of",
     "mentions",
+    "ranges_in",
     "rank",
+    "readings_of",
     "render",
+    "replaced",
+    "scrubbed",
+    "scrubbed_fields",
+    "scrubbed_message",
     "sentence_at",
     "shapes_in",
     "traits_of",
+    "unescaped",
     "was_asked_for",
     "words_before",
 ]

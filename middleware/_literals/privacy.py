@@ -1,14 +1,21 @@
 """Keep out of what code writes whatever the application forbids, and long-lived secrets."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .secrets import secrets_in
+from .escapes import Range, ranges_in, replaced, unescaped
+from .patterns import matched_in
+from .scanning import matches_of
+from .secrets import may_hold_a_secret, secrets_in
 from .shapes import is_id
-from .value import LiteralValue, mentions
+from .value import LiteralValue
 
 WITHHELD = "[withheld]"
+
+_WORD = re.compile(r"\w+")
+_POSSIBLE_ID = re.compile(r"[\w+/-]+")
 
 
 @dataclass(frozen=True)
@@ -17,30 +24,58 @@ class Privacy:
     """What these match is a literal, even if it is a well-known secret."""
     never: Sequence[re.Pattern[str]] = ()
 
-    def redact(self, text: str) -> str:
-        """Remove what the application forbids."""
-        for pattern in self.never:
-            text = pattern.sub(WITHHELD, text)
-        return text
+    def redact(self, text: str, key: str = "") -> str:
+        """Remove what the application forbids. `key` is the field that the text is the value of."""
+        return _without(text, matched_in(text, self.never, key))
 
     def conceal(self, text: str) -> str:
         """Remove that, and well-known secrets too."""
-        text = self.redact(text)
-        for secret in self._unwanted_secrets(text):
-            text = text.replace(secret, WITHHELD)
-        return text
+        return _without(text, matched_in(text, self.never) + self._secrets_in(text))
 
     def hidden_in(self, texts: Iterable[str]) -> "Hidden":
-        forbidden: set[str] = set()
-        secrets: set[str] = set()
+        hidden = Hidden(self, Parts(), Parts())
         for text in texts:
-            secrets.update(self._unwanted_secrets(text))
-            for pattern in self.never:
-                forbidden.update(match[0] for match in pattern.finditer(text))
-        return Hidden(self, "\n".join(forbidden), "\n".join(secrets).replace("\\n", "\n"))  # a key in JSON
+            hidden.forbidden.add(text, matched_in(text, self.never))
+            hidden.secrets.add(text, self._secrets_in(text))
+        return hidden
 
-    def _unwanted_secrets(self, text: str) -> list[str]:
-        return [secret for secret in secrets_in(text) if not any(pattern.search(secret) for pattern in self.keep)]
+    def _secrets_in(self, text: str) -> list[Range]:
+        return ranges_in(text, self._unwanted_secrets) if may_hold_a_secret(text) else []
+
+    def _unwanted_secrets(self, text: str) -> Iterator[Range]:
+        for start, end in secrets_in(text):
+            if not matched_in(text[start:end], self.keep):
+                yield start, end
+
+
+class Parts:
+    """Tells whether a text is a part of one of many hidden values, in a time that does not grow with their number."""
+
+    def __init__(self) -> None:
+        self._values_by_word: dict[str, set[str]] = defaultdict(set)
+
+    def add(self, text: str, ranges: Iterable[Range]) -> None:
+        for value in {text[start:end] for start, end in ranges}:
+            for word in _WORD.finditer(unescaped(value)):
+                self._values_by_word[word[0]].add(value)
+
+    def __bool__(self) -> bool:
+        return bool(self._values_by_word)
+
+    def __contains__(self, text: str) -> bool:
+        holders = sorted((self._values_by_word.get(word, set()) for word in _WORD.findall(text)), key=len)
+        if not holders:
+            return False
+        return any(all(value in values for values in holders) for value in holders[0])
+
+    def ids_in(self, text: str) -> list[Range]:
+        """Where a part stands that looks like an id. A plain word may be in a secret without being secret."""
+        return ranges_in(text, self._ids) if self else []
+
+    def _ids(self, text: str) -> Iterator[Range]:
+        for word in matches_of(_POSSIBLE_ID, text):
+            if is_id(word[0]) and word[0] in self:
+                yield word.span()
 
 
 @dataclass(frozen=True)
@@ -48,8 +83,8 @@ class Hidden:
     """What must be hidden of some messages. A value that is part of it is hidden wherever else it turns up."""
 
     privacy: Privacy
-    forbidden: str
-    secrets: str
+    forbidden: Parts
+    secrets: Parts
 
     def removed_from(self, literals: Sequence[LiteralValue]) -> list[LiteralValue]:
         if not (self.privacy.never or self.secrets):
@@ -57,32 +92,42 @@ class Hidden:
         safe = []
         for literal in literals:
             was_asked_for = literal.kind == "field"
-            if self._is_forbidden(literal.value) or (self._is_secret(literal.value) and not was_asked_for):
+            if self._is_forbidden(literal) or (self._is_secret(literal.value) and not was_asked_for):
                 continue
             if " " in literal.value and not was_asked_for:
                 literal = literal._replace(value=self.concealed(literal.value))
             if self._gives_away(literal.label):
                 literal = literal._replace(label=literal.kind, structured=False)
-            if self._gives_away(literal.owner):
+            if self._gives_away(literal.owner) or self._gives_away_under_its_key(literal.owner):
                 literal = literal._replace(owner="")
             safe.append(literal)
         return safe
 
-    def concealed(self, text: str) -> str:
-        text = self.privacy.conceal(text)
-        if not (self.forbidden or self.secrets):
-            return text
-        return re.sub(r"[\w+/-]+", lambda word: WITHHELD if self._is_hidden_id(word[0]) else word[0], text)
+    def redacted(self, text: str, key: str = "") -> str:
+        """Remove what the application forbids."""
+        text = self.privacy.redact(text, key)
+        return _without(text, self.forbidden.ids_in(text))
 
-    def _is_forbidden(self, text: str) -> bool:
-        return mentions(self.forbidden, text) or self.privacy.redact(text) != text
+    def concealed(self, text: str) -> str:
+        """Remove that, and well-known secrets too."""
+        text = self.privacy.conceal(text)
+        return _without(text, self.forbidden.ids_in(text) + self.secrets.ids_in(text))
+
+    def _is_forbidden(self, literal: LiteralValue) -> bool:
+        key = literal.label if literal.structured else ""
+        return literal.value in self.forbidden or bool(matched_in(literal.value, self.privacy.never, key))
 
     def _is_secret(self, text: str) -> bool:
-        return mentions(self.secrets, text, may_go_on=True) or self.privacy.conceal(text) != text
-
-    def _is_hidden_id(self, word: str) -> bool:
-        return (mentions(self.forbidden, word) or mentions(self.secrets, word)) and is_id(word)
+        return text in self.secrets or self.privacy.conceal(text) != text
 
     def _gives_away(self, context: str) -> bool:
         """A field's name may be part of a match, as in "password: x", without being the secret."""
         return bool(context) and self.concealed(context) != context
+
+    def _gives_away_under_its_key(self, owner: str) -> bool:
+        key, _, value = owner.partition(" ")
+        return bool(matched_in(value, self.privacy.never, key))
+
+
+def _without(text: str, ranges: list[Range]) -> str:
+    return replaced(text, ranges, lambda value: WITHHELD) if ranges else text

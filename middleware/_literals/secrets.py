@@ -4,10 +4,14 @@ Session tokens are not among them: an agent that loses one cannot go on.
 """
 
 import re
+from collections.abc import Iterator
+
+from .escapes import Range
+from .scanning import matches_of
 
 _SHORTEST = 20
 _KINDS = {
-    "sk-": r"\bsk-(?=[\w-]*\d)[\w-]{20,}",  # OpenAI, Anthropic and others
+    "sk-": r"\bsk-(?=[\w-]{0,200}\d)[\w-]{20,}",  # OpenAI, Anthropic and others
     "k_live_": r"\b[sr]k_live_\w{16,}",  # Stripe
     "k_test_": r"\b[sr]k_test_\w{16,}",
     "gsk_": r"\bgsk_\w{30,}",  # Groq
@@ -23,22 +27,23 @@ _KINDS = {
     "lsv2_": r"\blsv2_\w{30,}",
     "npm_": r"\bnpm_[A-Za-z0-9]{30,}",
     "pypi-": r"\bpypi-[\w-]{50,}",
-    "SG.": r"\bSG\.[\w-]{16,}\.[\w-]{30,}",
+    "SG.": r"\bSG\.[\w-]{16,200}+\.[\w-]{30,}",
     "AccountKey=": r"AccountKey=[\w+/]{40,}=*",
-    "PRIVATE KEY": r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]*?(?:-----END [A-Z ]*-----|\Z)",
+    "PRIVATE KEY": r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY[A-Z ]{0,40}-----(?s:.*?-----END [A-Z ]{0,80}-----|.*)",
 }
 # Looking for the mark first is many times quicker than trying each pattern.
 _PATTERNS = {mark: re.compile(pattern) for mark, pattern in _KINDS.items()}
+_AWS_MARKS = ("ccess_key", "ccessKey", "CCESS_KEY")
 _AWS_SECRET = re.compile(r"(?i:secret_?access_?key)\W{1,6}([A-Za-z0-9/+]{40})")
 
 
-def secrets_in(text: str) -> list[str]:
-    if len(text) < _SHORTEST:
-        return []
-    found = []
+def may_hold_a_secret(text: str) -> bool:
+    return len(text) >= _SHORTEST and any(mark in text for mark in (*_PATTERNS, *_AWS_MARKS))
+
+
+def secrets_in(text: str) -> Iterator[Range]:
     for mark, pattern in _PATTERNS.items():
         if mark in text:
-            found += pattern.findall(text)
-    if "ccess_key" in text or "ccessKey" in text or "CCESS_KEY" in text:
-        found += _AWS_SECRET.findall(text)
-    return found
+            yield from (match.span() for match in matches_of(pattern, text))
+    if any(mark in text for mark in _AWS_MARKS):
+        yield from (match.span(1) for match in matches_of(_AWS_SECRET, text))

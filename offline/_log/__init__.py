@@ -1,8 +1,9 @@
 """The boundary log: a record of what compaction did, for operators and for offline work.
 
 Users hold a `BoundaryLog`. On the way in, `encoding` turns a step into `rows`, `redaction` scrubs them, and `writer`
-hands them to the database in `store` from a background thread. On the way out, `thread` puts one thread's rows back
-together as boundaries and conversations, `arms` totals them by policy, and `export` writes them to a file.
+hands them to the database in `store` from a background thread, which `lifetime` sees through forks and exits.
+On the way out, `thread` puts one thread's rows back together
+as boundaries and conversations, `arms` totals them by policy, and `export` writes them to a file.
 """
 
 from .boundary_log import BoundaryLog

@@ -1,20 +1,16 @@
 """The boundary log: what compaction did, kept for operators and for offline work."""
 
-import atexit
 import logging
 import math
 import os
-import threading
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
-
-from cachetools import LRUCache
 
 from pairctx.middleware import SettingsError, StepRecord
 from pairctx.middleware._io import detach
@@ -26,10 +22,12 @@ from pairctx.triggers._signals import require_count
 from .._errors import LogError
 from .._importers import Conversation, is_database, read_checkpoints, stream_conversations
 from .arms import compare_arms
-from .chains import Transcript
+from .chains import Transcripts
 from .encoding import Encoder, PendingStep
 from .export import is_export, line_of, read_export, write_export
-from .redaction import Redact, redacted
+from .lifetime import flush_when_worker_ends, watch
+from .redaction import Redact, Redaction
+from .resent import Sent
 from .rows import AnyRow, StepRow, dump
 from .selection import Selection
 from .store import Store
@@ -37,11 +35,7 @@ from .thread import Boundary, Thread
 from .writer import Job, Writer
 
 _EVERYTHING = Selection()
-_CACHED_TRANSCRIPTS = 512
 _OPEN_SECONDS = 1  # how long a new recorder waits for its database before it goes on without it
-_EXIT_SECONDS = 10  # how long each log may take to flush as the process exits
-
-_OPEN: "weakref.WeakSet[BoundaryLog]" = weakref.WeakSet()
 
 
 class BoundaryLog:
@@ -73,8 +67,8 @@ class BoundaryLog:
         # In a thread, because a server may build this on its event loop.
         self._store = detach(partial(Store, path_or_url, create=create)).result()
         self._writer = Writer(self._store, redact, buffer)
-        self._transcripts: LRUCache[tuple[str, str | None], Transcript] = LRUCache(_CACHED_TRANSCRIPTS)
-        self._lock = threading.Lock()
+        self._transcripts = Transcripts()
+        watch(self._writer, self._store, self._after_fork)
 
         try:
             detach(self._store.open).result(timeout=_OPEN_SECONDS if create else None)
@@ -82,7 +76,6 @@ class BoundaryLog:
             if not create:
                 raise
             log(logging.WARNING, "pairctx.log.unavailable", cause=str(error) or "no answer yet")
-        _OPEN.add(self)
 
     @property
     def dropped(self) -> int:
@@ -92,11 +85,10 @@ class BoundaryLog:
     def record(self, step: StepRecord, /) -> None:
         if not self._is_sampled(step.thread):
             return
-        with self._lock:
-            transcript = self._transcripts.setdefault((step.thread, step.site.node), Transcript())
-            messages = transcript.update(step)
+        messages = self._transcripts.update(step)
         pending = PendingStep.of(step, messages)
-        self._put(step.thread, lambda encoder: encoder.step(pending))
+        sent = None if step.has_thread_id else Sent(step.thread, step.site.node, messages)
+        self._put(step.thread, lambda encoder: encoder.step(pending), sent)
 
     def record_outcome(self, thread: object, outcome: float, **details: Any) -> None:
         """Say how a thread ended, as a number or a bool: higher is better. A later call replaces an earlier one."""
@@ -112,11 +104,7 @@ class BoundaryLog:
 
     def close(self, timeout: float = 30) -> None:
         """Flush, and close the database. What cannot be written in time is dropped, and logged."""
-        try:
-            self.flush(timeout)
-        except LogError:
-            self._writer.abandon()
-        self._store.close()
+        self._writer.close(timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -205,8 +193,9 @@ class BoundaryLog:
     def _is_sampled(self, thread: str) -> bool:
         return in_share(thread, self._sample, "sample")
 
-    def _put(self, thread: str, encode: Callable[[Encoder], None]) -> None:
-        self._writer.put(Job(thread, datetime.now(UTC), encode))
+    def _put(self, thread: str, encode: Callable[[Encoder], None], sent: Sent | None = None) -> None:
+        flush_when_worker_ends(os.getpid())
+        self._writer.put(Job(thread, datetime.now(UTC), encode, sent))
 
     def _threads(self, selection: Selection) -> Iterator[Thread]:
         self.flush()
@@ -223,39 +212,29 @@ class BoundaryLog:
         elif is_database(os.fspath(source)):
             yield from self._rows_of(read_checkpoints(source, messages_key))
         elif not Path(source).is_dir() and is_export(Path(source)):
-            for row in read_export(Path(source)):
-                yield redacted(row, self._redact) if self._redact else row
+            yield from self._redacted(read_export(Path(source)))
         else:
             yield from self._rows_of(stream_conversations(source))
 
+    def _redacted(self, rows: Iterator[AnyRow]) -> Iterator[AnyRow]:
+        if not self._redact:
+            yield from rows
+            return
+        for _, rows_of_thread in groupby(rows, key=lambda row: row.thread):
+            yield from map(Redaction(self._redact).of, rows_of_thread)
+
     def _rows_of(self, conversations: Iterable[Conversation]) -> Iterator[AnyRow]:
         for conversation in conversations:
-            encoder = Encoder(conversation.id, datetime.now(UTC), stored=set(), redact=self._redact)
+            redaction = Redaction(self._redact) if self._redact else None
+            encoder = Encoder(conversation.id, datetime.now(UTC), set(), redaction)
             encoder.conversation(conversation)
             for row in encoder.rows:
                 line_of(row)  # raises on a row that no export could hold
                 yield row
 
     def _after_fork(self) -> None:
-        self._lock = threading.Lock()
-        self._writer.reset()
-        self._store.close(forked=True)
+        self._transcripts = Transcripts()  # another of the parent's threads may have held its lock
 
 
 def _totals(counts: Counter[str]) -> dict[str, int]:
     return {"threads": counts["thread"], "boundaries": counts["boundary"]}
-
-
-@atexit.register
-def _close_all() -> None:
-    for open_log in list(_OPEN):
-        open_log.close(timeout=_EXIT_SECONDS)
-
-
-def _reset_all() -> None:
-    for open_log in list(_OPEN):
-        open_log._after_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_all)

@@ -1,12 +1,21 @@
 """Lists that share their beginnings, so that a step waiting to be written costs only what it added."""
 
 import copy
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from cachetools import LRUCache
+from langchain_core.messages import BaseMessage, SystemMessage
+
 from pairctx.middleware import StepRecord
-from pairctx.middleware._messages import Entry
+from pairctx.middleware._messages import as_message
+from pairctx.middleware._view import bytes_in
+
+_MOST_BYTES = 64 * 2**20
+_MOST_TRANSCRIPTS = 2_048
 
 
 @dataclass(eq=False, slots=True)
@@ -17,6 +26,8 @@ class Chain:
     item: Any
     id: str | None = None
     """The id of its `LinkRow`, once the encoder has worked that out."""
+    removed: tuple[str, ...] = ()
+    """The words that redaction then took out of the item."""
 
 
 def chain(items: Iterable[Any], before: Chain | None = None) -> Chain | None:
@@ -27,43 +38,105 @@ def chain(items: Iterable[Any], before: Chain | None = None) -> Chain | None:
     return end
 
 
+def chain_of_messages(messages: Sequence[Any]) -> Chain | None:
+    system_count = _count_leading_system(messages)
+    return _after_system(messages[:system_count], chain(messages[system_count:]))
+
+
+def without_system(transcript: Chain | None) -> Chain | None:
+    return transcript.item if transcript and isinstance(transcript.item, Chain) else transcript
+
+
+def links_of(end: Chain | None) -> Iterator[Chain]:
+    """Yield the link of each item, from the last to the first."""
+    while end:
+        if isinstance(end.item, Chain):
+            yield from links_of(end.item)
+        else:
+            yield end
+        end = end.before
+
+
 class Transcript:
     """Follows a thread's transcript from step to step, and reuses the links of messages that have not changed."""
 
     def __init__(self) -> None:
+        self.size = 0
+        """About how many bytes it keeps alive."""
         self._links: list[Chain] = []
-        self._versions: Sequence[str] = []
+        self._versions: list[Any] = []
+        self._sizes: list[int] = []
 
     def update(self, step: StepRecord) -> Chain | None:
-        # A system message that is refreshed at each step must not cost a new chain for all that follows it.
         system_count = _count_leading_system(step.transcript)
-        system = chain(step.transcript[:system_count])
-        rest = self._follow(step.transcript[system_count:], step.versions[system_count:])
-        if system and rest:
-            return Chain(before=system, item=rest)
-        return system or rest
+        messages = step.transcript[system_count:]
+        versions = list(zip(step.versions[system_count:], map(_extras, messages), strict=False))
+        self._keep_only(self._count_unchanged(versions))
 
-    def _follow(self, messages: Sequence[Any], versions: Sequence[str]) -> Chain | None:
-        links = self._links
-        if versions[: len(links)] != self._versions:
-            del links[self._first_change(versions) :]
-        self._versions = versions
-
-        end = links[-1] if links else None
-        for message in messages[len(links) :]:
+        end = self._links[-1] if self._links else None
+        for message in messages[len(self._links) :]:
             end = Chain(end, copy.copy(message))
-            links.append(end)
+            self._links.append(end)
+            self._sizes.append(bytes_in(message))
+        self._versions = versions
+        self.size = sum(self._sizes)
+        return _after_system(step.transcript[:system_count], end)
+
+    def _keep_only(self, count: int) -> None:
+        del self._links[count:]
+        del self._sizes[count:]
+
+    def _count_unchanged(self, versions: list[Any]) -> int:
+        count = 0
+        with suppress(Exception):  # an artifact such as an array cannot say whether it equals another
+            for old, new in zip(self._versions, versions, strict=False):
+                if old != new:
+                    break
+                count += 1
+        return count
+
+
+class Transcripts:
+    """The transcripts of the threads that were recorded most lately, up to a number of bytes."""
+
+    def __init__(self) -> None:
+        self._cache = LRUCache[tuple[str, str | None], Transcript](_MOST_BYTES, _charge_for)
+        self._lock = threading.Lock()
+
+    def update(self, step: StepRecord) -> Chain | None:
+        key = (step.thread, step.site.node)
+        with self._lock:
+            transcript = self._cache.pop(key, None) or Transcript()  # so that a parallel step cannot see it change
+        end = transcript.update(step)
+        with self._lock:
+            self._cache[key] = transcript
         return end
 
-    def _first_change(self, versions: Sequence[str]) -> int:
-        for position, (old, new) in enumerate(zip(self._versions, versions, strict=False)):
-            if old != new:
-                return position
-        return len(versions)
+
+def _charge_for(transcript: Transcript) -> int:
+    """One that is larger than the cache has it to itself, since each of its steps would otherwise be a full copy."""
+    return min(max(transcript.size, _MOST_BYTES // _MOST_TRANSCRIPTS), _MOST_BYTES)
+
+
+def _extras(message: Any) -> Any:
+    """What the log keeps of a message and its version does not cover."""
+    if not isinstance(message, BaseMessage):
+        return message
+    fields = vars(message)
+    return fields.get("artifact"), fields["additional_kwargs"], fields["response_metadata"]
+
+
+def _after_system(system: Sequence[Any], rest: Chain | None) -> Chain | None:
+    """A system message that is refreshed at each step must not cost a new chain for all that follows it."""
+    start = chain(system)
+    if start and rest:
+        return Chain(before=start, item=rest)
+    return start or rest
 
 
 def _count_leading_system(messages: Sequence[Any]) -> int:
-    for position, message in enumerate(messages):
-        if Entry.read(message).role != "system":
+    for position, raw in enumerate(messages):
+        message = as_message(raw)
+        if not isinstance(message, SystemMessage) and getattr(message, "role", None) not in ("system", "developer"):
             return position
     return len(messages)

@@ -14,8 +14,8 @@ from pairctx.triggers import Decision, features
 from pairctx.triggers._signals import Activity
 
 from .._importers import Conversation
-from .chains import Chain, chain
-from .redaction import Redact, redacted
+from .chains import Chain, chain, chain_of_messages, links_of
+from .redaction import Redaction
 from .rows import (
     AnyRow,
     BoundaryRow,
@@ -42,8 +42,6 @@ class PendingStep:
     replaced: bool
     views: list[tuple[Chain | None, Chain | None]]
     """The views before and after each of the step's boundaries."""
-    features: list[dict[str, int]]
-    """The features of each boundary. A step with no boundary has its own here, if they are worth keeping."""
     snapshot: str | None = None
 
     @classmethod
@@ -55,20 +53,19 @@ class PendingStep:
             end=chain(step.reply, before_reply),
             resumes_at=len(step.replaced_by or step.transcript),
             replaced=step.replaced_by is not None,
-            views=[(chain(boundary.pre), chain(boundary.post)) for boundary in step.boundaries],
-            features=_features_of(step),
+            views=[(chain_of_messages(made.pre), chain_of_messages(made.post)) for made in step.boundaries],
         )
 
 
 class Encoder:
     """Makes one thread's rows. `stored` holds the ids of the content that the database has already."""
 
-    def __init__(self, thread: str, time: datetime, stored: set[str], redact: Redact | None) -> None:
+    def __init__(self, thread: str, time: datetime, stored: set[str], redaction: Redaction | None) -> None:
         self.thread = thread
         self.time = time
         self.rows: list[AnyRow] = []
         self._stored = stored
-        self._redact = redact
+        self._redaction = redaction
 
     @property
     def _common(self) -> dict[str, Any]:
@@ -79,21 +76,23 @@ class Encoder:
         step = pending.step
         system = [text_of(message.content) for message in step.frame.system]
         frame = self._frame(system, step.frame.tools)
+        transcript = self._transcript(pending)
+        described = _features_of(step)
         for position in range(len(step.boundaries)):
-            self._boundary(pending, position, frame)
+            self._boundary(pending, position, frame, described[position])
 
         usage = _usage_of(step)
         row = StepRow(
             **self._common,
             **_origin_of(step),
-            id=digest(self.link(pending.transcript), step.policy.hash, step.site.node),
+            id=digest(transcript, step.policy.hash, step.site.node),
             tokens=step.tokens,
             input_tokens=usage.get("input_tokens"),
             output_tokens=usage.get("output_tokens"),
             decision=_verdict(step.decision),
             deferred=_is_deferred(step),
             shadows={name: _verdict(decision) for name, decision in step.shadows.items()},
-            features=pending.features[0] if _keeps_features(step) else None,
+            features=described[0] if _keeps_features(step) else None,
             boundary=step.in_force,
             frame=frame,
             messages=self.link(pending.end),
@@ -129,17 +128,39 @@ class Encoder:
     def add(self, row: AnyRow) -> None:
         self.rows.append(self._redacted(row))
 
+    def _transcript(self, pending: PendingStep) -> str | None:
+        """Add the transcript. What redaction takes out of it must then stay out of the views."""
+        if not self._redaction:
+            return self.link(pending.transcript)
+        remnants = self._redaction.remnants
+        remnants.lacks_sources = pending.step.replaces_transcript
+        remnants.is_in_transcript = True
+        transcript = self.link(pending.transcript)
+        remnants.is_in_transcript = False
+        if pending.views or pending.replaced:
+            for link in links_of(pending.transcript):
+                remnants.removed.update(link.removed)
+        return transcript
+
     def _add_link(self, link: Chain) -> None:
         before = link.before.id if link.before else None
         spliced = isinstance(link.item, Chain)
-        item = self.link(link.item) if spliced else self._item(link.item)
+        item = self.link(link.item) if spliced else self._item_of(link)
         assert item is not None  # only the empty chain has no id
         link.id = digest(before, item)
         message_id = link.item.id if isinstance(link.item, BaseMessage) else None
         row = LinkRow(**self._common, id=link.id, before=before, item=item, message_id=message_id, spliced=spliced)
-        self._add_content(row)
+        self._add_content(self._redacted(row))
 
-    def _boundary(self, pending: PendingStep, position: int, frame: str) -> None:
+    def _item_of(self, link: Chain) -> str:
+        if not self._redaction:
+            return self._item(link.item)
+        removed = self._redaction.remnants.collect()
+        item = self._item(link.item)
+        link.removed = tuple(removed)
+        return item
+
+    def _boundary(self, pending: PendingStep, position: int, frame: str, described: dict[str, int]) -> None:
         step = pending.step
         boundary = step.boundaries[position]
         pre, post = pending.views[position]
@@ -153,7 +174,7 @@ class Encoder:
             "node": step.site.node,
             "messages_key": step.site.messages_key,
             "model": step.frame.model or _last_model_in(boundary.pre),
-            "features": pending.features[position],
+            "features": described,
             "frame": frame,
             "pre": self.link(pre),
             "post": self.link(post),
@@ -199,16 +220,17 @@ class Encoder:
             self.rows.append(row)
 
     def _redacted(self, row: RowT) -> RowT:
-        return redacted(row, self._redact) if self._redact else row
+        return self._redaction.of(row) if self._redaction else row
 
 
 def _without_transcript(step: StepRecord) -> StepRecord:
-    # The signals' activity would keep the whole view alive while the step waits.
-    signals = replace(step.signals, activity=Activity)
+    # The signals' activity keeps the whole view alive while the step waits, and is too slow to work out here.
+    signals = step.signals if _keeps_features(step) else replace(step.signals, activity=Activity)
     return replace(step, transcript=(), versions=(), replaced_by=None, signals=signals)
 
 
 def _features_of(step: StepRecord) -> list[dict[str, int]]:
+    """Return the features of each boundary, or else the step's own if they are worth keeping."""
     if step.boundaries:
         return [features(boundary.signals) for boundary in step.boundaries]
     if _keeps_features(step):

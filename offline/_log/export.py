@@ -13,7 +13,7 @@ from pairctx.middleware._messages import digest, is_data
 
 from .._errors import FileFormatError
 from .._files import private_file
-from .rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump
+from .rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump, parse
 from .thread import message_from
 
 _HEADER_KIND = "pairctx-export"
@@ -100,7 +100,7 @@ class _Parser:
         if not text:
             return None
 
-        data = json.loads(text)
+        data = parse(text)
         kind = data.get("kind") if isinstance(data, dict) else None
         if kind == _HEADER_KIND:
             self._check_header(data)

@@ -1,23 +1,30 @@
 """Remove sensitive text from rows before they are written."""
 
 import hmac
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
-from pairctx.middleware._literals import compile_patterns
+from pairctx.middleware._literals import (
+    JSON_STRING,
+    WITHHELD,
+    Scrub,
+    compile_patterns,
+    matched_in,
+    readings_of,
+    replaced,
+    scrubbed,
+    scrubbed_fields,
+    unescaped,
+)
 
-from .rows import BoundaryRow, MessageRow, OutcomeRow, Row, RowT, ValueRow, WorkRow
+from .remnants import PLACEHOLDER_START, Remnants
+from .rows import BoundaryRow, LinkRow, MessageRow, OutcomeRow, Row, RowT, ValueRow, WorkRow
 
 Redact = Callable[[str], str]
 
-# The words that give a message its structure. They are no one's data, and without them it could not be read.
-_STRUCTURE = {
-    "type", "role", "content", "text", "name", "id", "args", "status", "error", "success", "artifact",
-    "additional_kwargs", "response_metadata", "tool_calls", "invalid_tool_calls", "tool_call", "tool_call_id",
-    "invalid_tool_call", "function", "arguments", "tool_use", "tool_result", "tool_use_id", "input",
-    "human", "ai", "system", "tool", "chat", "user", "assistant", "developer", "AIMessageChunk",
-}  # fmt: skip
 _TEXTS_IN_RESULT = ("text", "summaries", "ending")
 _PLACEHOLDER_DIGITS = 12
 
@@ -33,74 +40,87 @@ class Placeholders:
         self._key = key.encode()
 
     def __call__(self, text: str) -> str:
-        parts = []
-        done = 0
-        for start, end in self._spans(text):
-            start = max(start, done)  # an earlier match may overlap this one
-            if start < end:
-                parts.append(text[done:start])
-                parts.append(self._placeholder(text[start:end]))
-                done = end
-        parts.append(text[done:])
-        return "".join(parts)
+        return self._scrub(text, "")
 
-    def _spans(self, text: str) -> list[tuple[int, int]]:
-        """Find every match, from left to right. Of those that start together, the longest comes first."""
-        # All patterns see the original text, so that none matches inside another's placeholder.
-        spans: list[tuple[int, int]] = []
-        for pattern in self._patterns:
-            for match in pattern.finditer(text):
-                spans.append(match.span())
-        return sorted(spans, key=lambda span: (span[0], -span[1]))
+    def _scrub(self, text: str, field: str) -> str:
+        return replaced(text, matched_in(text, self._patterns, field), self._placeholder)
 
     def _placeholder(self, value: str) -> str:
-        digest = hmac.digest(self._key, value.encode(errors="replace"), "sha256")
-        return f"redacted_{digest.hex()[:_PLACEHOLDER_DIGITS]}"
+        digest = hmac.digest(self._key, unescaped(value).encode(errors="replace"), "sha256")
+        return PLACEHOLDER_START + digest.hex()[:_PLACEHOLDER_DIGITS]
 
 
-def redacted(row: RowT, redact: Redact) -> RowT:
-    """Return a copy of the row in which all that may quote a user has been through `redact`, or is left out."""
-    return row.model_copy(update=_changes_to(row, redact))
+class Redaction:
+    """Redacts the rows of one thread, oldest first. `read_stored` gives those that the log has already."""
+
+    def __init__(self, redact: Redact, read_stored: Callable[[], Iterable[Row]] = tuple) -> None:
+        self._scrub_matches: Scrub
+        if type(redact) is Placeholders:  # a subclass may do more in its `__call__`
+            self._scrub_matches = redact._scrub
+            self.remnants = Remnants(redact._placeholder, read_stored)
+        else:
+            self._scrub_matches = partial(_through_function, redact)
+            self.remnants = Remnants(lambda word: WITHHELD, read_stored)
+
+    def of(self, row: RowT) -> RowT:
+        """Return a copy of the row in which all that may quote a user is redacted, or left out."""
+        return row.model_copy(update=self._changes_to(row))
+
+    def _changes_to(self, row: Row) -> dict[str, Any]:
+        if isinstance(row, MessageRow):
+            return {"data": scrubbed_fields(row.data, self._scrub)}
+        if isinstance(row, ValueRow):
+            return {"data": scrubbed(row.data, self._scrub)}
+        if isinstance(row, LinkRow):
+            return {"message_id": scrubbed(row.message_id, self._scrub_matches)}
+        if isinstance(row, BoundaryRow):
+            return {"redacted": True, "outlines": {}, "snapshot": None, "model": scrubbed(row.model, self._scrub)}
+        if isinstance(row, OutcomeRow):
+            return {"details": scrubbed(row.details, self._scrub)}
+        if isinstance(row, WorkRow):
+            result = dict(row.result)
+            for key in _TEXTS_IN_RESULT:
+                if key in result:
+                    result[key] = scrubbed(result[key], self._scrub_summary)
+            return {"result": result, "detail": scrubbed(row.detail, self._scrub)}
+        return {}
+
+    def _scrub(self, text: str, key: str) -> str:
+        return self.remnants.after_redaction(text, self._scrub_matches(text, key))
+
+    def _scrub_summary(self, text: str, key: str) -> str:
+        return self.remnants.removed_from(self._scrub_matches(text, key))
 
 
-def _changes_to(row: Row, redact: Redact) -> dict[str, Any]:
-    if isinstance(row, MessageRow):
-        return {"data": _scrub_message(row.data, redact)}
-    if isinstance(row, ValueRow):
-        return {"data": _scrub(row.data, redact)}
-    if isinstance(row, BoundaryRow):
-        return {"redacted": True, "outlines": {}, "snapshot": None}
-    if isinstance(row, OutcomeRow):
-        return {"details": _scrub(row.details, redact)}
-    if isinstance(row, WorkRow):
-        result = dict(row.result)
-        for key in _TEXTS_IN_RESULT:
-            if key in result:
-                result[key] = _scrub(result[key], redact)
-        return {"result": result, "detail": _scrub(row.detail, redact)}
-    return {}
+def _through_function(redact: Redact, text: str, key: str = "") -> str:
+    """A function does not say where it found something, so it is given the strings inside JSON one by one."""
+    if "\\" in text:
+        text = JSON_STRING.sub(lambda string: _in_json_string(redact, string[0]), text)
+    as_written = _checked(redact, text)
+    _, *decoded = readings_of(text)
+    for reading in reversed(decoded):
+        cleaned = _checked(redact, reading)
+        if cleaned != reading and unescaped(cleaned) != unescaped(as_written):
+            return cleaned  # there is no way back to the escapes
+    return as_written
 
 
-def _scrub_message(data: dict[str, Any], redact: Redact) -> dict[str, Any]:
-    """Scrub all of a message but its token counts."""
-    without_usage = {key: value for key, value in data.items() if key != "usage_metadata"}
-    scrubbed: dict[str, Any] = _scrub(without_usage, redact)
-    if "usage_metadata" in data:
-        scrubbed["usage_metadata"] = data["usage_metadata"]
-    return scrubbed
+def _in_json_string(redact: Redact, string: str) -> str:
+    if "\\" not in string:
+        return string
+    try:
+        value = json.loads(string)
+    except ValueError:
+        return string
+    cleaned = _through_function(redact, value)
+    return string if cleaned == value else json.dumps(cleaned, ensure_ascii=string.isascii())
 
 
-def _scrub(value: Any, redact: Redact) -> Any:
-    """Redact JSON data throughout. Keys and numbers are treated as text, like the rest."""
-    if isinstance(value, list):
-        return [_scrub(item, redact) for item in value]
-    if isinstance(value, dict):
-        return {_scrub(key, redact): _scrub(item, redact) for key, item in value.items()}
-    if type(value) not in (str, int, float) or value in _STRUCTURE:
-        return value
-
-    original = str(value)
-    text = redact(original)
-    if not isinstance(text, str):
+def _checked(redact: Redact, text: str) -> str:
+    try:
+        result = redact(text)
+    except OSError as error:  # not to be taken for an outage of the database
+        raise ValueError(f"the redaction hook raised {type(error).__name__}") from error
+    if not isinstance(result, str):
         raise TypeError("the redaction hook must return text")
-    return value if text == original else text  # a number that was left alone stays a number
+    return result

@@ -4,6 +4,8 @@ Content rows (messages, values and links) are named by a digest, so each is stor
 say what happened, and refer to content by its id: a field such as `transcript`, `messages` or `frame` holds such an id.
 """
 
+import json
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, TypeVar
@@ -11,6 +13,14 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter
 
 FORMAT = 1
+
+
+def _finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None
+
+
+Figure = Annotated[float | None, AfterValidator(_finite)]
+"""A score or a reward. JSON has no NaN or infinity, and no mean survives one, so they count as missing."""
 
 
 class Strict(BaseModel):
@@ -62,7 +72,7 @@ class Verdict(Strict):
     compact: bool
     reason: str
     budget: int | None = None
-    score: float | None = None
+    score: Figure = None
     drivers: list[str] = []
 
 
@@ -113,7 +123,7 @@ class BoundaryFacts(Row):
     model: str | None
     compressor_model: str | None
     reason: str
-    score: float | None
+    score: Figure
     drivers: list[str]
     budget: int | None
     features: dict[str, Any]
@@ -159,7 +169,7 @@ class ConversationRow(Row):
     """History that was imported."""
 
     kind: Literal["conversation"] = "conversation"
-    outcome: float | None
+    outcome: Figure
     task: str | None
     frame: str
     messages: str | None
@@ -194,6 +204,11 @@ Content = MessageRow | ValueRow | LinkRow
 AnyRow = Content | StepRow | BoundaryRow | ConversationRow | OutcomeRow | WorkRow
 RowT = TypeVar("RowT", bound=Row)
 ROWS: TypeAdapter[AnyRow] = TypeAdapter(Annotated[AnyRow, Field(discriminator="kind")])
+
+
+def parse(text: str) -> Any:
+    """Read stored JSON. The first release wrote NaN and Infinity into it."""
+    return json.loads(text, parse_constant=lambda constant: None)
 
 
 def dump(row: AnyRow) -> dict[str, Any]:

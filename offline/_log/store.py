@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from itertools import islice
 from os import PathLike
@@ -13,9 +14,11 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from pairctx.middleware._messages import digest
+
 from .._databases import database_url
 from .._errors import FileFormatError, LogError
-from .rows import FORMAT, ROWS, AnyRow, dump, timestamp
+from .rows import FORMAT, ROWS, AnyRow, dump, parse, timestamp
 
 _KEY = ("thread", "kind", "id")
 _CONTENT = ("message", "value", "link")
@@ -25,6 +28,10 @@ _TIMEOUT_SECONDS = 5
 _OWNER_ONLY = 0o600
 _BATCH_ROWS = 500
 _BATCH_BYTES = 4 * 2**20
+_LONGEST_KEY = 2_000  # in bytes: PostgreSQL cannot index much more
+_ALIAS = "pairctx-alias-"
+# Classes of SQLSTATE that blame the row: its data, a constraint, a view's check, a limit, and a trigger's refusal.
+_FAULTS_OF_THE_ROW = ("22", "23", "44", "54", "P0")
 
 _schema = sa.MetaData()
 _format = sa.Table("pairctx_format", _schema, sa.Column("version", sa.Integer, primary_key=True, autoincrement=False))
@@ -34,6 +41,14 @@ _rows = sa.Table(
     *(sa.Column(name, sa.Text, primary_key=True) for name in _KEY),
     sa.Column("time", sa.Text, nullable=False),
     sa.Column("fields", sa.Text, nullable=False),
+)
+# What runs with no thread id were sent (`resent.py`). It is only an index, and is made when it is first needed.
+_requests = sa.Table(
+    "pairctx_requests",
+    sa.MetaData(),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("thread", sa.Text, nullable=False, index=True),
+    sa.Column("can_be_joined", sa.Boolean, nullable=False),
 )
 
 
@@ -45,16 +60,17 @@ class Store:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._create = create
         self._ready = False
+        self._in_use = threading.RLock()
 
         if self.is_sqlite:
             self.name = str(self.url.database)
             self._engine = _create_engine(self.url, timeout=_TIMEOUT_SECONDS)
-            self._upsert = _upsert(sqlite)
             sa.event.listen(self._engine, "connect", _configure_sqlite)
         else:
             self.name = self.url.render_as_string().partition("?")[0]  # the query may hold a password
             self._engine = _create_engine(self.url, connect_timeout=_TIMEOUT_SECONDS)
-            self._upsert = _upsert(postgresql)
+        self._dialect: Any = sqlite if self.is_sqlite else postgresql
+        self._upsert = _upsert(self._dialect)
 
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[sa.Connection]:
@@ -73,13 +89,32 @@ class Store:
                 version = _version(connection)
             if version is None:
                 version = self._set_up()
+            if self.is_sqlite:
+                self.close()  # some servers fork their workers without telling Python first
         if version != FORMAT:
             raise FileFormatError(f"{self.name}: the log has format {version}; this release reads format {FORMAT}")
         self._ready = True
 
-    def close(self, *, forked: bool = False) -> None:
-        """Let go of the connections. A fork's child leaves them open, because they are its parent's."""
-        self._engine.dispose(close=not forked)
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def pause(self) -> bool:
+        """Close SQLite's file until `resume`, and say whether that was done.
+
+        A child that inherits the open file believes that it holds its parent's locks, and its rows are then lost.
+        """
+        if not self.is_sqlite or not self._in_use.acquire(timeout=2 * _TIMEOUT_SECONDS):
+            return False
+        self.close()
+        return True
+
+    def resume(self) -> None:
+        self._in_use.release()
+
+    def leave_to_parent(self) -> None:
+        """In a fork's child, forget the connections without closing them."""
+        self._in_use = threading.RLock()
+        self._engine.dispose(close=False)
 
     def write(self, connection: sa.Connection, rows: Iterable[AnyRow]) -> None:
         remaining = iter(rows)
@@ -87,11 +122,24 @@ class Store:
             connection.execute(self._upsert, batch)
 
     def content_ids(self, connection: sa.Connection, thread: str) -> set[str]:
-        return set(connection.scalars(_select_content_ids(thread)))
+        return set(connection.scalars(_select_content_ids(thread, self._dialect)))
 
     def holds(self, connection: sa.Connection, thread: str, content_id: str) -> bool:
-        query = _select_content_ids(thread).where(_rows.c.id == content_id)
+        query = _select_content_ids(thread, self._dialect).where(_rows.c.id == content_id)
         return connection.scalar(query) is not None
+
+    def join_requests(self, requests: Mapping[str, Sequence[str]]) -> dict[str, str]:
+        """Note each run's request, given before those that it extends. Return the thread that each run belongs in."""
+        threads = {}
+        with self.transaction(writes=True) as connection:
+            if not _has(connection, _requests):
+                self._wait_for_others(connection)
+                _requests.create(connection, checkfirst=True)
+            for run, (request, *shorter) in requests.items():
+                threads[run] = _claim_longest(connection, shorter) or run
+                insert = self._dialect.insert(_requests).values(id=request, thread=threads[run], can_be_joined=True)
+                connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_={"can_be_joined": False}))
+        return threads
 
     def threads(self, *, idle_since: datetime | None = None, boundary: str | None = None) -> list[str]:
         """List the threads: all, those idle since a time, or those with a boundary whose id starts with `boundary`."""
@@ -101,11 +149,12 @@ class Store:
         if boundary:
             query = query.where(_rows.c.kind == "boundary", _rows.c.id.startswith(boundary, autoescape=True))
         with self.transaction() as connection:
-            return sorted(connection.scalars(query))  # sorted in Python, since databases collate differently
+            names = {_name_behind(connection, key) for key in connection.scalars(query).all()}
+        return sorted(names)  # in Python, since databases collate differently
 
     def read(self, thread: str) -> list[AnyRow]:
         """Return a thread's rows, oldest first."""
-        query = sa.select(_rows).where(_rows.c.thread == thread)
+        query = sa.select(_rows).where(_is_of(thread, self._dialect))
         with self.transaction() as connection:
             records = connection.execute(query).mappings().all()
         oldest_first = sorted(records, key=lambda record: (record["time"], record["kind"], record["id"]))
@@ -125,11 +174,15 @@ class Store:
         """Delete the threads, and leave no copy of them in SQLite's files. Return how many there were."""
         erased = 0
         with self.transaction(writes=True) as connection:
+            has_requests = _has(connection, _requests)
             for thread in threads:
-                deleted = connection.execute(_rows.delete().where(_rows.c.thread == thread))
+                deleted = connection.execute(_rows.delete().where(_is_of(thread, self._dialect)))
                 if deleted.rowcount > 0:
                     erased += 1
-        self._vacuum()
+                if has_requests:
+                    connection.execute(_requests.delete().where(_requests.c.thread == _key_for(thread)))
+        with self._using():
+            self._vacuum()
         return erased
 
     def _vacuum(self) -> None:
@@ -146,10 +199,18 @@ class Store:
 
     @contextmanager
     def _begin(self, *, writes: bool) -> Iterator[sa.Connection]:
-        with self._engine.begin() as connection:
+        with self._using(), self._engine.begin() as connection:
             if self.is_sqlite and writes:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def _using(self) -> Any:
+        return self._in_use if self.is_sqlite else nullcontext()
+
+    def _wait_for_others(self, connection: sa.Connection) -> None:
+        """Several servers may want to create a table at once."""
+        if not self.is_sqlite:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETUP_LOCK)))
 
     def _touch(self, path: Path) -> None:
         if path.exists():
@@ -169,8 +230,7 @@ class Store:
                 connection.exec_driver_sql("PRAGMA page_size=8192")  # rows of a few kilobytes pack badly in less
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         with self._begin(writes=True) as connection:
-            if not self.is_sqlite:  # several servers may start at once
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETUP_LOCK)))
+            self._wait_for_others(connection)
             version = _version(connection)
             if version is None:
                 _schema.create_all(connection)
@@ -185,9 +245,9 @@ class Store:
         """
         try:
             yield
-        except (sa.exc.DataError, sa.exc.IntegrityError) as error:
-            raise FileFormatError(f"{self.name} cannot hold the data: {type(error.orig).__name__}") from error
         except sa.exc.DBAPIError as error:
+            if _blames_the_row(error):
+                raise FileFormatError(f"{self.name} cannot hold the data: {type(error.orig).__name__}") from error
             cause = str(error.orig).partition("\n")[0]
             if "not a database" in cause:
                 raise FileFormatError(f"{self.name} is not a pairctx log") from None
@@ -213,8 +273,55 @@ def _upsert(dialect: Any) -> Any:
     )
 
 
-def _select_content_ids(thread: str) -> Any:
-    return sa.select(_rows.c.id).where(_rows.c.thread == thread, _rows.c.kind.in_(_CONTENT))
+def _blames_the_row(error: sa.exc.DBAPIError) -> bool:
+    state = getattr(error.orig, "sqlstate", None) or ""
+    return isinstance(error, sa.exc.DataError | sa.exc.IntegrityError) or state.startswith(_FAULTS_OF_THE_ROW)
+
+
+def _key_for(thread: str) -> str:
+    """A name that a database could not hold or index is stored under an alias, and in full among the fields."""
+    if _can_be_sent(thread) and len(thread.encode()) <= _LONGEST_KEY and not thread.startswith(_ALIAS):
+        return thread
+    return _ALIAS + digest(thread)
+
+
+def _can_be_sent(text: str) -> bool:
+    return "\0" not in text and text.encode(errors="ignore").decode() == text
+
+
+def _is_of(thread: str, dialect: Any) -> Any:
+    """The first release stored a thread under its own name, wherever the database took that."""
+    keys = {_key_for(thread)}
+    if _can_be_sent(thread.replace("\0", "") if dialect is sqlite else thread) and not thread.startswith(_ALIAS):
+        keys.add(thread)
+    return _rows.c.thread.in_(keys)
+
+
+def _name_behind(connection: sa.Connection, key: str) -> str:
+    if not key.startswith(_ALIAS):
+        return key
+    fields = connection.scalar(sa.select(_rows.c.fields).where(_rows.c.thread == key).limit(1))
+    return str(parse(fields or "{}").get("thread", key))
+
+
+def _claim_longest(connection: sa.Connection, requests: Sequence[str]) -> str | None:
+    """Return the thread of the first of these that was ever sent, if it can be joined. After this it cannot."""
+    sent = set(connection.scalars(sa.select(_requests.c.id).where(_requests.c.id.in_(requests))))
+    longest = next((request for request in requests if request in sent), None)
+    if longest is None:
+        return None
+    is_open = (_requests.c.id == longest) & _requests.c.can_be_joined
+    thread = connection.scalar(sa.select(_requests.c.thread).where(is_open))
+    claimed = connection.execute(_requests.update().where(is_open).values(can_be_joined=False))
+    return thread if claimed.rowcount else None
+
+
+def _has(connection: sa.Connection, table: sa.Table) -> bool:
+    return sa.inspect(connection).has_table(table.name)
+
+
+def _select_content_ids(thread: str, dialect: Any) -> Any:
+    return sa.select(_rows.c.id).where(_is_of(thread, dialect), _rows.c.kind.in_(_CONTENT))
 
 
 def _last_activity() -> Any:
@@ -232,7 +339,7 @@ def _configure_sqlite(connection: Any, _: Any) -> None:
 
 
 def _version(connection: sa.Connection) -> int | None:
-    if not sa.inspect(connection).has_table(_format.name):
+    if not _has(connection, _format):
         return None
     version: int | None = connection.scalar(sa.select(sa.func.max(_format.c.version)))
     return version
@@ -255,11 +362,14 @@ def _columns(row: AnyRow) -> dict[str, str]:
     """Split a row into the table's columns. All but the key and the time go into "fields", as JSON."""
     fields = dump(row)
     columns = {name: fields.pop(name) for name in (*_KEY, "time")}
+    columns["thread"] = _key_for(row.thread)
+    if columns["thread"] != row.thread:
+        fields["thread"] = row.thread
     columns["fields"] = json.dumps(fields, separators=(",", ":"))
     return columns
 
 
 def _row_from(record: sa.RowMapping) -> AnyRow:
     columns = dict(record)
-    fields = json.loads(columns.pop("fields"))
-    return ROWS.validate_python(fields | columns)
+    fields = parse(columns.pop("fields"))
+    return ROWS.validate_python(columns | fields)

@@ -2,32 +2,39 @@
 
 import logging
 import threading
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import islice
 
 from pairctx.triggers._log import log
 
 from .._errors import LogError
 from .encoding import Encoder
-from .redaction import Redact
+from .redaction import Redact, Redaction
+from .resent import Resent, Sent
 from .rows import AnyRow
 from .store import Store
 
 _LARGEST_BATCH = 200
 _GATHER_SECONDS = 0.1  # how long to let jobs gather into one batch
 _LONGEST_BACKOFF_SECONDS = 2.0
+_MOST_OVERTAKINGS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Job:
     """One step or outcome that waits to be written. `encode` adds its rows to an encoder."""
 
     thread: str
     time: datetime
     encode: Callable[[Encoder], None]
+    sent: Sent | None = None
+    """It is set if the run has no thread id."""
+    overtaken: int = 0
+    """How often it has failed just before another thread's job was written."""
 
 
 class Writer:
@@ -37,16 +44,18 @@ class Writer:
         self._store = store
         self._redact = redact
         self._buffer = buffer
-        self.dropped = 0
         self.reset()
 
     def reset(self) -> None:
         """Start with an empty queue. A fork's child does too, as it has neither the thread nor the duty to write."""
-        self._waiting: deque[Job] = deque()
+        self.dropped = 0
+        self._waiting: OrderedDict[Job, int] = OrderedDict()  # each with how many were queued before it
+        self._queued = 0
+        self._stuck: dict[str, Job] = {}  # by thread: those that have failed alone since the last write
+        self._resent = Resent(self._store, self._redact)
         self._changed = threading.Condition()
         self._hurry = threading.Event()
         self._running = False
-        self._done = 0
         self._outage: str | None = None
 
     def put(self, job: Job) -> None:
@@ -54,7 +63,8 @@ class Writer:
             if len(self._waiting) >= self._buffer:
                 self._drop(1, "the buffer is full")
                 return
-            self._waiting.append(job)
+            self._waiting[job] = self._queued
+            self._queued += 1
             if not self._running:
                 threading.Thread(target=self._run, name="pairctx-log", daemon=True).start()
                 self._running = True
@@ -62,63 +72,90 @@ class Writer:
     def flush(self, timeout: float) -> None:
         """Wait until each job that is queued now has been written or dropped."""
         with self._changed:
-            goal = self._done + len(self._waiting)
+            goal = self._queued
             self._hurry.set()
-            if not self._changed.wait_for(lambda: self._done >= goal, timeout):
-                cause = self._outage or "timed out"
-                raise LogError(f"{goal - self._done} records are not written yet: {cause}")
+            if not self._changed.wait_for(lambda: next(iter(self._waiting.values()), goal) >= goal, timeout):
+                late = [number for number in self._waiting.values() if number < goal]
+                raise LogError(f"{len(late)} records are not written yet: {self._outage or 'timed out'}")
 
-    def abandon(self) -> None:
-        """Drop every job that is still queued."""
+    def close(self, timeout: float) -> None:
+        try:
+            self.flush(timeout)
+        except LogError:
+            self._abandon()
+        self._store.close()
+
+    def _abandon(self) -> None:
         with self._changed:
             self._drop(len(self._waiting), self._outage or "the log was closed")
-            self._waiting = deque()
+            self._waiting.clear()
+            self._changed.notify_all()
 
     def _run(self) -> None:
         pause = _GATHER_SECONDS
         batch_size = _LARGEST_BATCH
-        while True:
-            self._hurry.wait(pause)
-            self._hurry.clear()
-            with self._changed:
-                queue = self._waiting
-                jobs = list(islice(queue, batch_size))
-                if not jobs:
-                    self._running = False
-                    return
-
+        while jobs := self._next_batch(pause, batch_size):
             try:
                 self._write(jobs)
             except OSError as error:  # the database may come back, so the jobs stay queued
                 self._note_outage(str(error))
+                if len(jobs) == 1:
+                    self._pass_over(jobs[0], str(error))
                 pause = _backed_off(pause)
-                continue
-            except Exception as error:
-                if len(jobs) > 1:  # halve the batch to find the job at fault, and keep the others
-                    pause = 0
-                    batch_size = len(jobs) // 2
-                    continue
-                with self._changed:
-                    self._drop(1, type(error).__name__)
+                batch_size = 1
+            except Exception as error:  # halve the batch to find the job at fault, and keep the others
+                if len(jobs) == 1:
+                    self._give_up(jobs[0], type(error).__name__)
+                pause = 0
+                batch_size = max(len(jobs) // 2, 1)
             else:
                 self._note_outage(None)
+                self._finish(jobs)
+                pause = 0 if self._waiting else _GATHER_SECONDS
                 batch_size = min(batch_size * 2, _LARGEST_BATCH)
 
-            with self._changed:
-                for _ in jobs:
-                    queue.popleft()
-                if queue is self._waiting:  # otherwise `abandon` has replaced the queue in the meantime
-                    self._done += len(jobs)
-                self._changed.notify_all()
-                pause = 0 if queue else _GATHER_SECONDS
+    def _next_batch(self, pause: float, size: int) -> list[Job]:
+        self._hurry.wait(pause)
+        self._hurry.clear()
+        with self._changed:
+            jobs = list(islice((job for job in self._waiting if job.thread not in self._stuck), size))
+            if not jobs:
+                self._stuck.clear()
+                jobs = list(islice(self._waiting, size))
+            self._running = bool(jobs)
+            return jobs
+
+    def _pass_over(self, job: Job, cause: str) -> None:
+        """Let other threads go first. If they get through and this job never does, it is the job that is refused."""
+        if job.overtaken >= _MOST_OVERTAKINGS:
+            self._give_up(job, cause)
+        else:
+            self._stuck[job.thread] = job
+
+    def _give_up(self, job: Job, cause: str) -> None:
+        with self._changed:
+            if self._waiting.pop(job, None) is not None:
+                self._drop(1, cause)
+            self._changed.notify_all()
+
+    def _finish(self, written: list[Job]) -> None:
+        with self._changed:
+            for job in written:
+                if self._waiting.pop(job, None) is None:
+                    self.dropped -= 1  # it was abandoned while it was being written
+            for job in self._stuck.values():
+                job.overtaken += 1
+            self._stuck.clear()
+            self._changed.notify_all()
 
     def _write(self, jobs: list[Job]) -> None:
+        joined = self._resent.threads_for([job.sent for job in jobs if job.sent])
+        threads = {job: joined.get(job.thread, job.thread) for job in jobs}
         # The database is asked what it has, since another process may have pruned or forgotten a thread.
-        threads = {job.thread for job in jobs}
         with self._store.transaction() as connection:
-            stored = {thread: self._store.content_ids(connection, thread) for thread in threads}
+            stored = {thread: self._store.content_ids(connection, thread) for thread in set(threads.values())}
 
-        rows = self._encode(jobs, stored)  # outside a transaction, because redaction may be slow
+        rows = self._encode(threads, stored)  # outside a transaction, because redaction may be slow
 
         # A thread is erased whole, so one id shows whether the content that the rows refer to is still there.
         samples = {thread: min(ids) for thread, ids in stored.items() if ids}
@@ -128,17 +165,18 @@ class Writer:
                 return
         self._write(jobs)
 
-    def _encode(self, jobs: list[Job], stored: dict[str, set[str]]) -> list[AnyRow]:
+    def _encode(self, threads: dict[Job, str], stored: dict[str, set[str]]) -> list[AnyRow]:
         known = {thread: set(ids) for thread, ids in stored.items()}  # copied, since an encoder adds to its set
+        redactions = {thread: self._redaction(thread) for thread in stored}
         rows: list[AnyRow] = []
-        try:
-            for job in jobs:
-                encoder = Encoder(job.thread, job.time, known[job.thread], self._redact)
-                job.encode(encoder)
-                rows.extend(encoder.rows)
-        except OSError as error:  # from the redaction hook, and not to be taken for an outage of the database
-            raise ValueError from error
+        for job, thread in threads.items():
+            encoder = Encoder(thread, job.time, known[thread], redactions[thread])
+            job.encode(encoder)
+            rows.extend(encoder.rows)
         return rows
+
+    def _redaction(self, thread: str) -> Redaction | None:
+        return Redaction(self._redact, partial(self._store.read, thread)) if self._redact else None
 
     def _note_outage(self, cause: str | None) -> None:
         """Log the start of an outage and its end, but not each failure between them."""

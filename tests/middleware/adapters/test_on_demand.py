@@ -1,5 +1,7 @@
 """Recall, and compaction on request."""
 
+import json
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ToolCallLimitMiddleware
@@ -42,6 +44,26 @@ def test_recall_finds_what_left_this_threads_view(adapter):
     assert "recall_history" in model.requests[0][0].content and "door" not in text(model.requests[0])
     assert model.requests[1][-1].content == "Page 1 of 1:\nmessage 3, page 1: tool: The door is blue. [withheld]"
     assert model.requests[3][-1].content.startswith("Nothing")
+
+
+@pytest.mark.parametrize(
+    ("result", "query", "shown"),
+    [
+        (json.dumps({"name": "Søren Bjørk"}), "bjørk", '{"name": "Søren Bjørk"}'),
+        (json.dumps({"body": json.dumps(['大阪 😀\n"x"'])}), '😀 "x"', '{"body": "["大阪 😀 "x""]"}'),
+        (json.dumps({"key": "a\nsk-1", "path": "C:\\new"}), r"c:\new", r'{"key": "a [withheld]", "path": "C:\new"}'),
+        (r'print("a\n") in C:\temp', r"c:\temp", r'print("a\n") in C:\temp'),
+        ("\x1b[1mStraße\x1b[0m Cafe\u0301", "STRASSE café", "Straße Café"),
+        ("/wiki/Bj%C3%B8rk", "Bjørk", "/wiki/Bjørk"),
+        (json.dumps(["half \ud83d"]), "half", r'["half \ud83d"]'),
+        (json.dumps(["half \ud83d %C3%B8"]), "ø", r'["half \ud83d ø"]'),
+    ],
+    ids=range(8),
+)
+def test_recall_searches_and_shows_text_as_a_person_reads_it(result, query, shown):
+    app, model = recalling("middleware", call("recall_history", query=query), never_keep=r"\bsk-\d")
+    app.invoke({"messages": [TASK, *tool_turn(result), *steps(12)]}, THREAD)
+    assert model.requests[1][-1].content == f"Page 1 of 1:\nmessage 3, page 1: tool: {shown}"
 
 
 def test_recall_pages_through_a_clipped_result():

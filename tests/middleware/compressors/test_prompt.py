@@ -56,3 +56,26 @@ def test_a_bad_file_names_its_cause(tmp_path, saved, cause):
     (tmp_path / "prompt.md").write_bytes(saved)
     with pytest.raises(SettingsError, match=f"prompt.md.*{cause}"):
         Prompt.load(tmp_path / "prompt.md")
+
+
+@pytest.mark.parametrize(
+    "guidance",
+    [
+        "```order_id``` is needed.",
+        "````\n```\n# code\n````",
+        "~~~\n```\n## code\n~~~",
+        "- ```sh\n  # code\n  ```",
+        "- An item\n  ```\n# code\n```",
+        "```\n# code\n``` and no more",
+        "<example>\nA line\n---",
+        "> ## quoted",
+    ],
+)
+def test_guidance_neither_hides_a_heading_nor_makes_one(guidance):
+    opening = "---\nformat: 1\n---\n# First\na\n# Update\nb\n# Sections"
+    prompt = Prompt.parse(f"{opening}\n## Case\n{guidance}\n## Done\nAll.")
+    assert prompt.structure == ((2, "Case"), (2, "Done")) and prompt.sections[0].guidance == guidance
+
+
+def test_the_built_in_prompts_keep_their_hashes():
+    assert [Prompt.builtin(name).hash for name in ("default", "detailed")] == ["ea0d92223d51", "1e8d01d3b68e"]
