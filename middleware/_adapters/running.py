@@ -13,7 +13,7 @@ from langgraph.config import get_config
 from langgraph.constants import START
 from langgraph.runtime import get_runtime
 
-from .._engine import GraphState, Request, Site
+from .._engine import GraphState, Request, Site, tags_in
 from .._messages import Entry, as_data, digest, is_data
 from .._view import STATE_KEY, Frame
 from .channels import HOOK_VIEW_KEY
@@ -100,6 +100,7 @@ def _site(options: Mapping[str, Any], metadata: Mapping[str, Any], messages_key:
     execution = get_runtime().execution_info
     return Site(
         task=_text_or_none(options.get("pairctx_task")),
+        tags=tags_in(options.get("pairctx_tags")),
         checkpoint=execution.checkpoint_id if execution else None,
         namespace=parent_namespace(options),
         node=metadata.get("langgraph_node"),

@@ -6,13 +6,14 @@ The engine knows no graph: an adapter, `simulate` or replay hands it a `Request`
 from .deciding import COMPACT_TOOL, RECALL_TOOL
 from .engine import Engine, Settings
 from .hooks import Hooks
-from .records import BoundaryRecord, GraphState, Recorder, Site, StepRecord
+from .records import BoundaryRecord, CallRecord, GraphState, Recorder, Site, StepRecord, tags_in
 from .request import EarlierSummary, Outcome, Request, Step
 
 __all__ = [
     "COMPACT_TOOL",
     "RECALL_TOOL",
     "BoundaryRecord",
+    "CallRecord",
     "EarlierSummary",
     "Engine",
     "GraphState",
@@ -24,4 +25,5 @@ __all__ = [
     "Site",
     "Step",
     "StepRecord",
+    "tags_in",
 ]

@@ -68,13 +68,16 @@ class Engine:
         hooks.before_step(request)
         policy = yield from self.policies.for_call(request.log_name, request.override)
         yield from self._memory.load(request)
-        recording = Recording(self.settings.recorder, request, policy, model)
+        recording = Recording(self.settings.recorder, request, policy, model, self.policies.deployment)
         result = None
         try:
             outcome = yield from self._prepare(request, policy, hooks)
             recording.add(outcome)
             if model:
                 result, outcome = yield from self._call(model, outcome, request, policy, hooks, recording)
+        except BaseException as error:
+            recording.fail(error)
+            raise
         finally:
             recording.finish(result)
         if outcome.view and outcome.boundary:
@@ -94,6 +97,7 @@ class Engine:
                 raise
             again = replace(request, saved=outcome.view.state.dump(), overflow=error, focus=None)
             refusal = error
+            recording.fail(error)
 
         smaller = yield from self._prepare(again, policy, hooks)
         if not smaller.boundary:

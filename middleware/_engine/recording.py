@@ -1,23 +1,37 @@
 """Gather what a recorder is to be told about one step."""
 
+import asyncio
 import logging
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
+
+from langgraph.errors import GraphBubbleUp
 
 from pairctx.triggers._log import log
 
 from .._errors import cause_of
-from .._policy import Policy
-from .records import GraphState, Recorder, StepRecord
+from .._policy import Deployment, Policy
+from .records import CallRecord, GraphState, Recorder, StepRecord
 from .request import ModelCall, Outcome, Request, Step
 
 
 class Recording:
-    def __init__(self, recorder: Recorder | None, request: Request, policy: Policy, model: ModelCall | None) -> None:
+    def __init__(
+        self,
+        recorder: Recorder | None,
+        request: Request,
+        policy: Policy,
+        model: ModelCall | None,
+        deployment: Deployment,
+    ) -> None:
         self._recorder = recorder
         self._request = request
         self._policy = policy
         self._model = model
+        self._deployment = deployment
         self._attempts: list[Step] = []
+        self._calls: list[CallRecord] = []
         self._replaces = False
         self._graph_state: GraphState | None = None
 
@@ -26,9 +40,17 @@ class Recording:
         if self._recorder is None or not outcome.step:
             return
         self._attempts.append(outcome.step)
+        self._calls.append(self._call_record(outcome.step))
         self._replaces = outcome.replaces
         if outcome.boundary and not self._graph_state:
             self._graph_state = self._request.read_graph_state()  # before the user's node can change it
+
+    def fail(self, error: BaseException) -> None:
+        """Note that the latest call raised. An interrupt or a handoff is raised too, and is no failure."""
+        if isinstance(error, GraphBubbleUp) or not isinstance(error, Exception | asyncio.CancelledError):
+            return
+        if self._calls and self._calls[-1].error is None:
+            self._calls[-1] = replace(self._calls[-1], error=type(error).__name__)
 
     def finish(self, result: Any) -> None:
         if self._recorder is None or not self._attempts:
@@ -37,6 +59,16 @@ class Recording:
             self._recorder.record(self._step_record(result))
         except Exception as error:
             log(logging.WARNING, "pairctx.record.failed", thread=self._request.thread_id, cause=cause_of(error))
+
+    def _call_record(self, step: Step) -> CallRecord:
+        return CallRecord(
+            time=datetime.now(UTC),
+            view=step.view.messages,
+            versions=[entry.digest for entry in step.view.entries],
+            tokens=step.view.tokens,
+            in_force=step.view.state.boundary_id or None,
+            is_watched=self._model is not None,
+        )
 
     def _step_record(self, result: Any) -> StepRecord:
         request = self._request
@@ -61,4 +93,6 @@ class Recording:
             graph_state=self._graph_state,
             has_thread_id=request.thread_id is not None,
             replaces_transcript=request.replaces,
+            calls=self._calls,
+            deployment=self._deployment,
         )

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
 from pairctx.triggers import Decision, Signals
 
 from .._compressors import Usage
-from .._policy import Policy
+from .._policy import Deployment, Policy
 from .._view import Frame
 
 
@@ -16,10 +17,36 @@ class Site:
     """Where a step runs. `node` is None in a simulation."""
 
     task: str | None = None
+    tags: Sequence[str] = ()
     checkpoint: str | None = None
     namespace: str = ""
     node: str | None = None
     messages_key: str = "messages"
+
+
+def tags_in(given: object) -> list[str]:
+    """Read one tag, a collection of them, or a mapping, whose items become "key=value"."""
+    if isinstance(given, Mapping):
+        return [f"{key}={value}" for key, value in given.items() if value is not None]
+    if isinstance(given, list | tuple | set | frozenset):
+        return [str(tag) for tag in given if tag is not None]
+    return [] if given is None else [str(given)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallRecord:
+    """One view that was sent to the agent's model."""
+
+    time: datetime
+    view: Sequence[Any]
+    versions: Sequence[str]
+    """One for each message of the view."""
+    tokens: int
+    in_force: str | None
+    is_watched: bool
+    """Whether the adapter makes the call itself, and so can see it fail."""
+    error: str | None = None
+    """The name of the exception that the call raised. Its message may quote the conversation, and is not kept."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +113,10 @@ class StepRecord:
     """If it is false, `thread` is only a name for this run."""
     replaces_transcript: bool = False
     """Whether this graph's views are written over its transcript."""
+    calls: Sequence[CallRecord] = ()
+    """There is one, or two if the provider refused the first view as too large."""
+    deployment: Deployment | None = None
+    """What the compactor was running. `policy` is that policy, its canary's, or this call's own."""
 
 
 @runtime_checkable

@@ -2,7 +2,17 @@
 
 from .files import save
 from .kinds import changed_settings, describe
-from .live import LivePolicy
+from .live import Deployment, LivePolicy
 from .policy import Canary, Policy, in_share, require_share
 
-__all__ = ["Canary", "LivePolicy", "Policy", "changed_settings", "describe", "in_share", "require_share", "save"]
+__all__ = [
+    "Canary",
+    "Deployment",
+    "LivePolicy",
+    "Policy",
+    "changed_settings",
+    "describe",
+    "in_share",
+    "require_share",
+    "save",
+]

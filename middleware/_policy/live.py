@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pairctx.triggers._log import log
 
@@ -23,6 +24,13 @@ Requirement = Callable[[Policy], None]
 _CHECK_SECONDS = 1.0
 
 
+class Deployment(NamedTuple):
+    """A policy with its canary and shadows, and when this process took it up."""
+
+    policy: Policy
+    since: datetime
+
+
 class LivePolicy:
     """A file is checked when a step needs it, at most once a second, so there is no thread to lose in a fork."""
 
@@ -35,6 +43,7 @@ class LivePolicy:
         self._checked_at = 0.0
         self._policy = self._take(policy)
         self._first = self._policy
+        self.deployment = Deployment(self._policy, datetime.now(UTC))
 
     @property
     def first_needs_window(self) -> bool:
@@ -114,6 +123,7 @@ class LivePolicy:
     def _adopt(self, policy: Policy) -> None:
         self._check(policy)
         self._policy = policy
+        self.deployment = Deployment(policy, datetime.now(UTC))
         log(logging.INFO, "pairctx.policy.swapped", policy=policy.name, policy_hash=policy.hash)
 
     def _with_parts(self, policy: Policy, table: Any) -> Policy:

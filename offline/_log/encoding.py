@@ -226,7 +226,7 @@ class Encoder:
 def _without_transcript(step: StepRecord) -> StepRecord:
     # The signals' activity keeps the whole view alive while the step waits, and is too slow to work out here.
     signals = step.signals if _keeps_features(step) else replace(step.signals, activity=Activity)
-    return replace(step, transcript=(), versions=(), replaced_by=None, signals=signals)
+    return replace(step, transcript=(), versions=(), replaced_by=None, signals=signals, calls=())
 
 
 def _features_of(step: StepRecord) -> list[dict[str, int]]:
