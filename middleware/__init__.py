@@ -2,13 +2,14 @@
 
 from ._compactor import Compactor
 from ._compressors import Chain, Compressor, Extract, Fifo, LLMLingua2, MaskResults, Prompt, Span, Summarize
-from ._engine import Recorder, StepRecord
+from ._engine import BoundaryNotice, Recorder, StepRecord
 from ._errors import CompactionError, SettingsError, SetupWarning
 from ._literals import Ranking
 from ._policy import Canary, Policy
 from ._view import Shares
 
 __all__ = [
+    "BoundaryNotice",
     "Canary",
     "Chain",
     "CompactionError",

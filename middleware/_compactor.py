@@ -3,22 +3,24 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import BaseMessage, SystemMessage
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 
 from pairctx.triggers import TokenBudget, Trigger
 from pairctx.triggers._signals import require_count
 
-from ._adapters import HOOK_VIEW_KEY, Graph, before_model, compact_tool, middleware_for, recall_tool, wrap
+from ._adapters import HOOK_VIEW_KEY, Graph, PastViews, before_model, compact_tool, middleware_for, recall_tool, wrap
 from ._compressors import Compressor, PromptLike, adjusted, as_compressor, is_chain
-from ._engine import COMPACT_TOOL, RECALL_TOOL, Engine, Hooks, Recorder, Settings
+from ._engine import COMPACT_TOOL, RECALL_TOOL, BoundaryHook, Engine, Hooks, Recorder, Settings
 from ._errors import SettingsError
+from ._io import arun, run
 from ._literals import Finder, Patterns, Privacy, compile_patterns
 from ._messages import CountTokens, TokenCounter, schemas_of
 from ._policy import LivePolicy, Policy
@@ -56,6 +58,8 @@ class Compactor:
         timeout: Seconds that a compressor may take before `Extract()` stands in.
         on_error: "raise" lets a failed compaction fail the run.
         retry_overflow: Whether to compact and call the model again when the provider reports an overflow.
+        before_boundary: Is called with a `BoundaryNotice` before the summary is written. It may be async.
+        after_boundary: The same, before the model is sent the new view.
     """
 
     def __init__(
@@ -81,6 +85,8 @@ class Compactor:
         timeout: float = 60,
         on_error: Literal["fallback", "raise"] = "fallback",
         retry_overflow: bool = True,
+        before_boundary: BoundaryHook | None = None,
+        after_boundary: BoundaryHook | None = None,
     ) -> None:
         _require_choice("transcript", transcript, "keep", "replace")
         _require_choice("on_error", on_error, "fallback", "raise")
@@ -90,6 +96,10 @@ class Compactor:
         _require_function("pin", pin)
         if token_counter:
             _require_function("token_counter", token_counter)
+        if before_boundary:
+            _require_function("before_boundary", before_boundary)
+        if after_boundary:
+            _require_function("after_boundary", after_boundary)
         if not isinstance(recorder, Recorder | None):
             raise SettingsError(f"recorder must have a record() method, as BoundaryLog(path) has; got {recorder!r}")
 
@@ -115,6 +125,8 @@ class Compactor:
             replaces=transcript == "replace",
             raises=on_error == "raise",
             retries_overflow=retry_overflow,
+            before_boundary=before_boundary,
+            after_boundary=after_boundary,
         )
         self._engine = Engine(settings, LivePolicy(_as_source(policy), compressor))
         if settings.replaces:
@@ -133,6 +145,8 @@ class Compactor:
         compressor: Runnable[Any, Any] | str | Compressor | None = None,
         prompt: PromptLike | None = None,
         shares: Shares | None = None,
+        paused: bool | None = None,
+        withdrawn: Sequence[str] | None = None,
     ) -> Policy:
         """Change the policy, or parts of it, all at once. A step in flight finishes on the old one.
 
@@ -147,6 +161,8 @@ class Compactor:
                 trigger=old.trigger if trigger is None else trigger,
                 compressor=adjusted(new_compressor or old.compressor, prompt),
                 shares=old.shares if shares is None else shares,
+                paused=old.paused if paused is None else paused,
+                withdrawn=old.withdrawn if withdrawn is None else withdrawn,
             )
 
         return self._engine.policies.swap(source, with_parts)
@@ -156,6 +172,33 @@ class Compactor:
         """What background summaries have cost that no boundary has adopted, or has yet."""
         background = self._engine.background
         return background.unused_tokens if background else 0
+
+    def view(
+        self,
+        app: Graph,
+        config: RunnableConfig,
+        *,
+        step: int | None = None,
+        at: datetime | None = None,
+        messages_key: str = "messages",
+    ) -> list[Any]:
+        """The messages that a thread's model was last sent, read from its checkpoints. No model is called.
+
+        `step` picks the call that had so many replies before it, and `at` the last one that was answered by then.
+        """
+        return run(PastViews(app, self._engine.settings.layout, messages_key).sent(config, step, at))
+
+    async def aview(
+        self,
+        app: Graph,
+        config: RunnableConfig,
+        *,
+        step: int | None = None,
+        at: datetime | None = None,
+        messages_key: str = "messages",
+    ) -> list[Any]:
+        """The same as `view`, for an async checkpointer."""
+        return await arun(PastViews(app, self._engine.settings.layout, messages_key).sent(config, step, at))
 
     def recall_tool(self, *, messages_key: str = "messages") -> BaseTool:
         """A tool with which the agent can search and read what has left its view."""

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
@@ -96,6 +96,30 @@ def off_loop(routine: Routine[T]) -> Routine[T]:
         except asyncio.CancelledError as cancellation:
             routine.throw(cancellation)
             raise
+
+
+def within(context: Callable[[], AbstractContextManager[Any]], routine: Routine[T]) -> Routine[T]:
+    """The same routine, with each of its operations performed in this context."""
+
+    def inside(operation: Operation) -> Operation:
+        def call() -> Any:
+            with context():
+                return operation.perform()
+
+        async def acall() -> Any:
+            with context():
+                return await operation.aperform()
+
+        return Operation(call, acall)
+
+    reached = _next_stop(partial(routine.send, None))
+    while not isinstance(reached, StopIteration):
+        try:
+            resume = partial(routine.send, (yield inside(reached)))
+        except (Exception, asyncio.CancelledError) as error:
+            resume = partial(routine.throw, error)
+        reached = _next_stop(resume)
+    return reached.value  # type: ignore[no-any-return]
 
 
 def _next_stop(resume: Callable[[], Operation]) -> Operation | StopIteration:

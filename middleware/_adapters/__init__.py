@@ -9,12 +9,14 @@ from .channels import HOOK_VIEW_KEY, reducer_of
 from .internals import SEND, write_checkpoint
 from .middleware import middleware_for
 from .nodes import before_model
+from .past_views import PastViews
 from .wrap import Graph, wrap
 
 __all__ = [
     "HOOK_VIEW_KEY",
     "SEND",
     "Graph",
+    "PastViews",
     "before_model",
     "compact_tool",
     "middleware_for",

@@ -52,6 +52,7 @@ def without_forbidden(span: Span, privacy: Privacy) -> Span:
     redact = privacy.hidden_in([span.task, *map(full_text, span.messages)]).redacted
     # An altered request would miss the provider's cache, and its signed reasoning would be refused.
     is_clean = all(scrubbed_message(message, redact) is message for message in span.prefix)
+    tools = scrubbed(span.tools, redact)
     return replace(
         span,
         messages=[scrubbed_message(message, redact) for message in span.messages],
@@ -59,7 +60,8 @@ def without_forbidden(span: Span, privacy: Privacy) -> Span:
         task=redact(span.task),
         focus=redact(span.focus),
         system=[scrubbed_message(message, redact) for message in span.system],
-        tools=scrubbed(span.tools, redact),
+        tools=tools,
         prefix=span.prefix if is_clean else (),
         redact=redact,
+        _binding=span._binding if tools == span.tools else None,  # it holds the tools as they were
     )

@@ -7,11 +7,14 @@ from .deciding import COMPACT_TOOL, RECALL_TOOL
 from .engine import Engine, Settings
 from .hooks import Hooks
 from .records import BoundaryRecord, CallRecord, GraphState, Recorder, Site, StepRecord, tags_in
+from .observers import BoundaryHook, BoundaryNotice
 from .request import EarlierSummary, Outcome, Request, Step
 
 __all__ = [
     "COMPACT_TOOL",
     "RECALL_TOOL",
+    "BoundaryHook",
+    "BoundaryNotice",
     "BoundaryRecord",
     "CallRecord",
     "EarlierSummary",

@@ -139,7 +139,12 @@ class Compaction:
             failure=written.failure,
         )
         after = self.stage.apply(plan, material)
-        return after.with_state(boundaries=self.view.state.boundaries + 1, boundary_id=self._boundary_id(after))
+        before = self.view.state
+        return after.with_state(
+            boundaries=before.boundaries + 1,
+            boundary_id=self._boundary_id(after),
+            policies=tuple(dict.fromkeys([*before.policies, self.policy.hash])),
+        )
 
     @property
     def event(self) -> dict[str, Any]:

@@ -26,11 +26,15 @@ from .compaction import Compaction, Written
 from .deciding import COMPACT_TOOL, RECALL_TOOL, agents_focus, ask_shadows, overruled
 from .hooks import Hooks
 from .memory import Memory
+from .observers import BoundaryHook, call_hook, notice_of, traced
 from .recording import Recording
 from .records import BoundaryRecord, Recorder
 from .recovery import Recovery
 from .request import ModelCall, Outcome, Request, Step
 from .signals import measure
+
+Made = tuple[View, BoundaryRecord]
+"""The view after a boundary, and the boundary's record."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +49,8 @@ class Settings:
     replaces: bool
     raises: bool
     retries_overflow: bool
+    before_boundary: BoundaryHook | None
+    after_boundary: BoundaryHook | None
 
 
 class Engine:
@@ -132,11 +138,11 @@ class Engine:
 
     def _assess(self, request: Request, policy: Policy, hooks: Hooks) -> tuple[Step, Compaction]:
         """Read the view, measure it, and ask the trigger."""
-        view, changed = self._recovery.view_for(request)
+        view, changed = self._recovery.view_for(request, self.policies.withdrawn_for(policy))
         if request.replaces and _hides_unread_results(view, policy):
             view = view.with_state(last_masked="").detached()
             changed = True
-        request = self._with_focus(request, view, hooks)
+        request = self._with_focus(request, view, ignores_requests=hooks.ignores_requests or policy.paused)
         signals = measure(view, request.frame, policy.tool_kinds)
         decision = self._decide(request, policy, signals)
         step = Step(view, changed, signals, decision, ask_shadows(request, policy, signals))
@@ -149,7 +155,7 @@ class Engine:
             self._warn_of_crowding(request, plan)
         compacted = None
         if plan.is_worthwhile:
-            compacted = yield from self._compact(compaction, plan, hooks)
+            compacted = yield from self._observed(compaction, plan, self._compact(compaction, plan, hooks))
         if not compacted:
             if request.focus is not None:
                 tokens = step.view.tokens
@@ -162,8 +168,8 @@ class Engine:
             self.background.discard_outdated(compaction)
         return replace(step, view=after, changed=True, boundary=boundary)
 
-    def _with_focus(self, request: Request, view: View, hooks: Hooks) -> Request:
-        if hooks.ignores_requests:
+    def _with_focus(self, request: Request, view: View, *, ignores_requests: bool) -> Request:
+        if ignores_requests:
             return replace(request, focus=None)
         if COMPACT_TOOL not in self.tools or request.overflow:
             return request
@@ -180,7 +186,23 @@ class Engine:
             log(logging.INFO, "pairctx.decision", thread=request.thread_id, tokens=signals.tokens, **asdict(decision))
         return overruled(decision, request, policy, signals)
 
-    def _compact(self, compaction: Compaction, plan: Plan, hooks: Hooks) -> Routine[tuple[View, BoundaryRecord] | None]:
+    def _observed(self, compaction: Compaction, plan: Plan, making: Routine[Made | None]) -> Routine[Made | None]:
+        """Make the boundary where the application can see it. A simulation is none of its business."""
+        settings = self.settings
+        if compaction.request.site.node is None:
+            return (yield from making)
+        if settings.before_boundary:
+            notice = notice_of(compaction, plan.view)
+            yield from call_hook("before_boundary", settings.before_boundary, notice, settings.timeout)
+        made: Made | None = yield from traced(compaction, making)
+        if made and settings.after_boundary:
+            after, boundary = made
+            notice = notice_of(compaction, after)
+            notice = replace(notice, tokens_after=after.tokens, summary=boundary.summary, fallback=boundary.fallback)
+            yield from call_hook("after_boundary", settings.after_boundary, notice, settings.timeout)
+        return made
+
+    def _compact(self, compaction: Compaction, plan: Plan, hooks: Hooks) -> Routine[Made | None]:
         """Make the boundary, unless it was only asked for and would not make the view smaller."""
         announce(logging.DEBUG, "pairctx.compaction.start", **compaction.event)
         started = time.monotonic()

@@ -1,8 +1,10 @@
 """Find the view that a step starts from: under the latest state that still describes its transcript."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from .._events import announce
 from .._messages import Turn, split_turns
 from .._view import Layout, Reader, State, View
 from .memory import Memory, Remembered
@@ -19,26 +21,32 @@ class Recovery:
     def has_much_to_read(self, request: Request) -> bool:
         return self._reader.has_much_to_read(request.cache_key, request.transcript)
 
-    def view_for(self, request: Request) -> tuple[View, bool]:
-        """The view, and whether its state differs from the saved one."""
+    def view_for(self, request: Request, withdrawn: Collection[str]) -> tuple[View, bool]:
+        """The view, and whether its state differs from the saved one. No summary of a withdrawn policy is in it."""
         reading = self._reader.take(request.cache_key, request.transcript)
         saved = request.saved or {}
-        recent = self._memory.recent(request)
+        recent = [known for known in self._memory.recent(request) if not _is_withdrawn(known.state, withdrawn)]
 
         view = reading.view
         changed = False
         if view is None:
-            view, changed = self._restore(request, split_turns(request.transcript), recent)
-        elif saved != reading.saved or (recent and recent[0].state.boundaries > view.state.boundaries):
-            view, changed = self._restore(request, view.turns, recent)
+            view, changed = self._restore(request, split_turns(request.transcript), recent, withdrawn)
+        elif saved != reading.saved or _is_withdrawn(view.state, withdrawn) or _has_later(recent, view.state):
+            view, changed = self._restore(request, view.turns, recent, withdrawn)
 
         reading.hold(view, None if changed else saved)
         self._reader.keep(request.cache_key, reading)
         return view, changed
 
-    def _restore(self, request: Request, turns: Sequence[Turn], recent: list[Remembered]) -> tuple[View, bool]:
+    def _restore(
+        self, request: Request, turns: Sequence[Turn], recent: list[Remembered], withdrawn: Collection[str]
+    ) -> tuple[View, bool]:
         saved = View(turns, self._load(request), self._layout)
         saved_is_current = saved.is_current()
+        if _is_withdrawn(saved.state, withdrawn):
+            announce(logging.INFO, "pairctx.compaction.withdrawn", thread=request.thread_id)
+            saved = replace(saved, state=State())
+            saved_is_current = False
         for remembered in recent:
             state = remembered.state
             if request.focus is not None and state.boundary_step >= saved.steps:
@@ -60,3 +68,12 @@ class Recovery:
         except Exception as error:  # after a rollback, say; the transcript is enough to start again
             self._on_bad_state(error, request)
             return State()
+
+
+def _is_withdrawn(state: State, withdrawn: Collection[str]) -> bool:
+    """Once a transcript has been replaced, there is nothing to rebuild its summary from."""
+    return any(policy in withdrawn for policy in state.policies) and not state.embedded_block
+
+
+def _has_later(recent: list[Remembered], state: State) -> bool:
+    return bool(recent) and recent[0].state.boundaries > state.boundaries

@@ -20,7 +20,19 @@ from .kinds import COMPRESSORS, KINDS, TRIGGERS, changed_settings, settings_of, 
 from .policy import Canary, Policy
 
 _FORMAT = 1
-_KEYS = ("format", "name", "trigger", "compressor", "shadows", "canary", "tools", "shares", "ranking")
+_KEYS = (
+    "format",
+    "name",
+    "trigger",
+    "compressor",
+    "shadows",
+    "canary",
+    "tools",
+    "shares",
+    "ranking",
+    "paused",
+    "withdrawn",
+)
 
 
 class PolicyReader:
@@ -102,13 +114,16 @@ class PolicyReader:
             tool_kinds={name: str(kind).lower() for name, kind in tools.items()},
             shares=read_shares(data.get("shares", {})),
             ranking=Ranking.load(self._locate("ranking", data["ranking"], path)) if "ranking" in data else None,
+            paused=data.get("paused", False),
+            withdrawn=data.get("withdrawn", ()),
         )
 
     def _canary(self, table: Any, path: Path) -> Canary:
-        table = checked(table, "[canary]", ("policy", "share"))
-        if len(table) < 2:
+        table = checked(table, "[canary]", ("policy", "share", "draw"))
+        if "policy" not in table or "share" not in table:
             raise SettingsError("[canary] needs both 'policy' and 'share'")
-        return Canary(self.load(self._locate("policy", table["policy"], path), as_canary=True), table["share"])
+        policy = self.load(self._locate("policy", table["policy"], path), as_canary=True)
+        return Canary(policy, table["share"], table.get("draw", ""))
 
     def _locate(self, key: str, name: Any, policy: Path | None) -> Path:
         """Look beside the file that a symlink points to, so that a swap changes both at once, then beside the link."""
@@ -207,6 +222,10 @@ def save(policy: Policy, path: Path, given: Compressor | None = None) -> None:
         data["compressor"] = plain(policy.compressor)
     if policy.ranking:
         data["ranking"] = plain(policy.ranking)
+    if policy.paused:
+        data["paused"] = True
+    if policy.withdrawn:
+        data["withdrawn"] = list(policy.withdrawn)
     if policy.shadows:
         data["shadows"] = {name: plain(trigger) for name, trigger in policy.shadows.items()}
     if policy.tool_kinds:
@@ -216,6 +235,8 @@ def save(policy: Policy, path: Path, given: Compressor | None = None) -> None:
     if policy.canary:
         save(policy.canary.policy, path.with_name(f"{prefix}canary.toml"), given)
         data["canary"] = {"policy": f"{prefix}canary.toml", "share": policy.canary.share}
+        if policy.canary.draw:
+            data["canary"]["draw"] = policy.canary.draw
     path.write_text(tomli_w.dumps(data), "utf-8")
 
 

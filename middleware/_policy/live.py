@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -59,12 +59,19 @@ class LivePolicy:
         if self._is_due():
             with suppress(TimeoutError):  # a file system that hangs must not hold the agent
                 yield Operation(self._follow, timeout=_CHECK_SECONDS)
-        policy = self._policy._for_thread(thread)
+        main = self._policy
+        if main.paused:
+            return main._while_paused
+        policy = main._for_thread(thread)
         if override is None:
             return policy
         overridden = override if isinstance(override, Policy) else self._with_parts(policy, override)
         self._check(overridden)
-        return overridden
+        return overridden._while_paused if overridden.paused else overridden
+
+    def withdrawn_for(self, policy: Policy) -> Collection[str]:
+        """A call that asks for a withdrawn policy keeps its summaries, or it would pay for one at every step."""
+        return [withdrawn for withdrawn in self._policy.withdrawn if withdrawn != policy.hash]
 
     def swap(self, policy: Policy | Path | None, change: Callable[[Policy], Policy]) -> Policy:
         self.current()
@@ -136,4 +143,4 @@ class LivePolicy:
             parts["compressor"] = reader.compressor(parts["compressor"])
         if "shares" in parts and not isinstance(parts["shares"], Shares):
             parts["shares"] = read_shares(parts["shares"])
-        return replace(policy, name="override", **parts)
+        return replace(policy, name="override", withdrawn=(), **parts)

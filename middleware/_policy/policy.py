@@ -1,13 +1,14 @@
 """A trigger and a compressor, as one value that can be saved and swapped."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pairctx.triggers import Trigger
+from pairctx.triggers import Never, Trigger
 from pairctx.triggers._features import TOOL_KINDS
 from pairctx.triggers._signals import needs_window, require_trigger
 
@@ -15,7 +16,7 @@ from .._compressors import Compressor
 from .._errors import SettingsError
 from .._literals import Ranking
 from .._messages import digest
-from .._view import Shares
+from .._view import UNKNOWN_POLICY, Shares
 from .kinds import changed_settings, describe
 
 
@@ -33,6 +34,10 @@ class Policy:
     shares: Shares = field(default_factory=Shares)
     ranking: Ranking | None = None
     """The order of literals that `tune` has learnt, in place of the built-in one."""
+    paused: bool = False
+    """It stops all compaction: also a canary's, that of a call's own policy, and one that is asked for."""
+    withdrawn: Sequence[str] = ()
+    """The hashes of policies whose summaries no thread may go on using."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.shadows, Mapping):
@@ -51,6 +56,10 @@ class Policy:
             raise SettingsError(f"ranking must be a Ranking, such as Ranking.load(path), not {self.ranking!r}")
         if not isinstance(self.canary, Canary | None):
             raise SettingsError(f"canary must be a Canary(policy, share), not {self.canary!r}")
+        if not isinstance(self.paused, bool):
+            raise SettingsError(f"paused must be true or false, not {self.paused!r}")
+        object.__setattr__(self, "withdrawn", _hashes(self.withdrawn))
+        self._require_not_in_force(self.withdrawn)
 
     @staticmethod
     def load(path: str | PathLike[str], model: Any = None) -> "Policy":
@@ -75,7 +84,21 @@ class Policy:
             parts.append(shares)
         if self.ranking:
             parts.append({"ranking": self.ranking.hash})
+        if self.paused:
+            parts = ["paused"]
         return digest(*parts)[:12]
+
+    @cached_property
+    def _while_paused(self) -> "Policy":
+        return replace(self, trigger=Never(), name="paused", canary=None)
+
+    def _require_not_in_force(self, withdrawn: Sequence[str]) -> None:
+        if not withdrawn or self.paused:
+            return
+        if self.hash in withdrawn:
+            raise SettingsError(f"the policy {self.hash} is withdrawn, but {self.name!r} is that very policy")
+        if self.canary and self.canary.share:
+            self.canary.policy._require_not_in_force(withdrawn)
 
     @property
     def _needs_window(self) -> bool:
@@ -84,7 +107,7 @@ class Policy:
         return any(map(needs_window, (self.trigger, *self.shadows.values())))
 
     def _for_thread(self, thread: str) -> "Policy":
-        if self.canary and in_share(thread, self.canary.share, "canary"):
+        if self.canary and self.canary._includes(thread):
             return self.canary.policy
         return self
 
@@ -95,11 +118,31 @@ class Canary:
 
     policy: Policy
     share: float
+    draw: str = ""
+    """A name for this experiment. Canaries with different names get independent sets of threads."""
 
     def __post_init__(self) -> None:
         require_share("the canary's share", self.share)
         if not isinstance(self.policy, Policy) or self.policy.canary:
             raise SettingsError("a canary needs a Policy that has no canary of its own")
+        if self.policy.paused or self.policy.withdrawn:
+            raise SettingsError("paused and withdrawn hold for all threads: set them in the main policy")
+        if not isinstance(self.draw, str):
+            raise SettingsError(f"a canary's draw must be text, not {self.draw!r}")
+
+    def _includes(self, thread: str) -> bool:
+        return in_share(thread, self.share, f"canary {self.draw}" if self.draw else "canary")
+
+
+def _hashes(given: object) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str) else given
+    if not isinstance(listed, list | tuple | set | frozenset):
+        raise SettingsError(f"withdrawn must be a list of policies' hashes, not {given!r}")
+    hashes = tuple(item.strip().lower() if isinstance(item, str) else item for item in listed)
+    for item in hashes:
+        if not isinstance(item, str) or not re.fullmatch(f"[0-9a-f]{{12}}|{UNKNOWN_POLICY}", item):
+            raise SettingsError(f"withdrawn takes a policy's hash, as 12 characters of text; {item!r} is none")
+    return hashes
 
 
 def in_share(thread: str, share: float, purpose: str) -> bool:

@@ -12,13 +12,14 @@ from .rewriting import is_bridge
 from .shares import Shares, part
 from .sizes import bytes_in
 from .standing import open_requests
-from .state import STATE_KEY, State
+from .state import STATE_KEY, UNKNOWN_POLICY, State
 from .view import PLAN_TOOLS, Layout, View, is_pinned
 from .window import fit_to_window, media_bytes, without_older_media
 
 __all__ = [
     "PLAN_TOOLS",
     "STATE_KEY",
+    "UNKNOWN_POLICY",
     "Frame",
     "Layout",
     "Notes",

@@ -9,6 +9,8 @@ from .._literals import LiteralValue
 from .call_lines import CallLine
 
 STATE_KEY = "pairctx"
+UNKNOWN_POLICY = "unknown"
+"""Format 1 did not say which policy had made a summary."""
 _FORMAT = 2
 # Checkpoints and logs hold these fields under other keys, which cannot change.
 _STORED_KEYS = {
@@ -71,6 +73,8 @@ class State:
     """How many replies have left a replaced transcript."""
     removed_calls: Mapping[str, int] = field(default_factory=dict)
     """How many calls of each tool have left a replaced transcript."""
+    policies: tuple[str, ...] = ()
+    """The hashes of the policies that made its boundaries. Each summary extends the last, so all of them count."""
 
     @property
     def hides_anything(self) -> bool:
@@ -85,6 +89,7 @@ class State:
     def outline(self) -> dict[str, Any]:
         """Enough to rebuild the view, given the block, and with none of the thread's text."""
         data = replace(self, summary="", literals=(), calls=(), todo_list="", boundary_id="", removed_calls={}).dump()
+        del data["policies"]
         data["block"] = bool(self.block)
         data["embedded"] = bool(self.embedded_block)
         return {key: value for key, value in data.items() if value}
@@ -99,6 +104,7 @@ class State:
         stored["calls"] = [CallLine(**line) for line in stored.get("calls", [])]
         if found == 1:
             stored["literals"] = list(map(_with_neutral_label, stored["literals"]))
+            stored["policies"] = [UNKNOWN_POLICY] if stored.get("boundaries") else []
         fields: dict[str, Any] = {}
         for key, value in stored.items():
             fields[_FIELD_NAMES.get(key, key)] = tuple(value) if isinstance(value, list) else value

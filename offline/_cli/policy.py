@@ -35,7 +35,7 @@ def _report(policy: Policy) -> dict[str, Any]:
     needs_model = isinstance(last_link(policy.compressor), Summarize)
     canary: dict[str, Any] | None = None
     if policy.canary:
-        canary = {"share": policy.canary.share, **_report(policy.canary.policy)}
+        canary = {"share": policy.canary.share, "draw": policy.canary.draw, **_report(policy.canary.policy)}
         needs_model = needs_model or canary["needs_model"]
     return {
         "name": policy.name,
@@ -46,6 +46,8 @@ def _report(policy: Policy) -> dict[str, Any]:
         "ranking": policy.ranking.hash if policy.ranking else None,
         "shadows": {name: describe(trigger) for name, trigger in policy.shadows.items()},
         "canary": canary,
+        "paused": policy.paused,
+        "withdrawn": list(policy.withdrawn),
         "needs_model": needs_model,
         "needs_window": policy._needs_window,
     }
