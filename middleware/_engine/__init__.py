@@ -6,8 +6,8 @@ The engine knows no graph: an adapter, `simulate` or replay hands it a `Request`
 from .deciding import COMPACT_TOOL, RECALL_TOOL
 from .engine import Engine, Settings
 from .hooks import Hooks
-from .records import BoundaryRecord, CallRecord, GraphState, Recorder, Site, StepRecord, tags_in
 from .observers import BoundaryHook, BoundaryNotice
+from .records import BoundaryRecord, CallRecord, GraphState, Recorder, Site, StepRecord, tags_in
 from .request import EarlierSummary, Outcome, Request, Step
 
 __all__ = [
