@@ -50,7 +50,7 @@ def _from_first_heading(text: str, prompt: Prompt) -> str:
     starts = []
     for title in titles:
         words = r"(?:\W|and)+".join(re.findall(r"\w+", title)) or re.escape(title)
-        heading = re.search(rf"^[#* \d.]*{words}[^\w\n]*?(?::|$)", text, re.IGNORECASE | re.MULTILINE)
+        heading = re.search(rf"^[#* \d.]{{0,40}}{words}[^\w\n]*?(?::|$)", text, re.IGNORECASE | re.MULTILINE)
         if not heading:
             return _from_first_translated_heading(text, titles, missing=title)
         starts.append(heading.start())

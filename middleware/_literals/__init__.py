@@ -5,7 +5,7 @@ The opposite job is here too: `privacy` hides what must not be kept, in any read
 
 from .escapes import JSON_STRING, Range, legible, ranges_in, readings_of, replaced, unescaped
 from .finder import USER_MESSAGES, Finder
-from .ledger import is_bare_figure, is_in, rank, render, was_asked_for
+from .ledger import is_bare_figure, is_in, is_known, rank, render, was_asked_for
 from .patterns import Patterns, compile_patterns, matched_in
 from .privacy import WITHHELD, Hidden, Privacy
 from .prose import sentence_at, words_before
@@ -33,6 +33,7 @@ __all__ = [
     "compile_patterns",
     "is_bare_figure",
     "is_in",
+    "is_known",
     "is_learnable",
     "kind_of_field",
     "legible",

@@ -24,6 +24,7 @@ from .._messages import (
 from .privacy import Privacy
 from .prose import key_of, passage_with, sentence_at
 from .ranking import Ranking
+from .scanning import matches_of
 from .shapes import LONGEST_VALUE, is_id, kind_of_field, owner_of, shapes_in
 from .value import FILE_CHANGED, QUOTATION, LiteralValue
 
@@ -32,6 +33,7 @@ USER_MESSAGES = "user_messages"
 
 _SHORT_TEXT = 300
 _MOST_KEYS = 300  # each is a search of the whole text
+_MOST_QUOTED = 300  # likewise
 _FIGURES = ("number", "time", "amount", "date")
 
 
@@ -137,10 +139,11 @@ class Finder:
                 yield LiteralValue(value, kind, kind, place.owner)
 
     def _wanted_in_prose(self, text: str, place: _Place) -> Iterator[LiteralValue]:
-        for match in self._wanted_field.finditer(text):
+        for match in matches_of(self._wanted_field, text):
             value = match["double"] or match["single"] or match["bare"]
             sentence = sentence_at(text, match.start())
-            is_mid_sentence = match["verb"] or text[: match.start()].rstrip(" ")[-1:].isalpha()
+            before = text[max(0, match.start() - _SHORT_TEXT) : match.start()]
+            is_mid_sentence = match["verb"] or before.rstrip(" ")[-1:].isalpha()
             if value and not (is_mid_sentence and sentence):
                 yield LiteralValue(value.strip(), "field", match["field"], place.owner, structured=True)
             elif sentence:  # the words around the field may change what it means
@@ -148,9 +151,8 @@ class Finder:
 
     def _kept(self, text: str, place: _Place) -> Iterator[LiteralValue]:
         for pattern in self.privacy.keep:
-            for match in pattern.finditer(text):
-                if match[0]:
-                    yield LiteralValue(match[0], "kept", "value", place.owner)
+            for match in matches_of(pattern, text):
+                yield LiteralValue(match[0], "kept", "value", place.owner)
 
     def _in_data(self, data: Any, place: _Place) -> Iterator[LiteralValue]:
         if isinstance(data, dict):
@@ -224,6 +226,7 @@ def _quotations(text: str, literals: list[LiteralValue], *, is_follow_up: bool) 
 
     So does their next message, which may take it back.
     """
+    literals = literals[:_MOST_QUOTED]
     # A word such as "PayPal" only looks like a name from code.
     values = [value for value, kind, *_ in literals if kind != "name" or not value.isalpha() or f"`{value}`" in text]
     passages = dict.fromkeys(passage_with(value, text) for value in values if value in text)

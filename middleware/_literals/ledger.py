@@ -49,6 +49,13 @@ def rank(
     return sorted(literals, key=lambda literal: _score(literal, step, parameters), reverse=True)
 
 
+def is_known(literal: LiteralValue) -> bool:
+    """Whether a literal from a checkpoint can be ranked."""
+    return (
+        literal.kind in _KIND_WEIGHTS and literal.source in _SOURCE_WEIGHTS and min(literal.mentions, literal.crowd) > 0
+    )
+
+
 def was_asked_for(literal: LiteralValue) -> bool:
     return literal.kind in ("field", "kept")
 

@@ -11,7 +11,7 @@ from .scanning import matches_of
 
 _SHORTEST = 20
 _KINDS = {
-    "sk-": r"\bsk-(?=[\w-]{0,200}\d)[\w-]{20,}",  # OpenAI, Anthropic and others
+    "sk-": r"\bsk-(?:(?P<plain>[A-Za-z_-]++(?!\w))|[\w-]{20,})",  # OpenAI, Anthropic and others; with a digit
     "k_live_": r"\b[sr]k_live_\w{16,}",  # Stripe
     "k_test_": r"\b[sr]k_test_\w{16,}",
     "gsk_": r"\bgsk_\w{30,}",  # Groq
@@ -44,6 +44,6 @@ def may_hold_a_secret(text: str) -> bool:
 def secrets_in(text: str) -> Iterator[Range]:
     for mark, pattern in _PATTERNS.items():
         if mark in text:
-            yield from (match.span() for match in matches_of(pattern, text))
+            yield from (match.span() for match in matches_of(pattern, text) if match.lastgroup != "plain")
     if any(mark in text for mark in _AWS_MARKS):
         yield from (match.span(1) for match in matches_of(_AWS_SECRET, text))

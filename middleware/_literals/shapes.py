@@ -5,12 +5,17 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
+from .escapes import replaced
+from .scanning import matches_of
+
 LONGEST_VALUE = 1_000
 
 _LONGEST_ADDRESS = 80
 _LONGEST_OWNER = 64
-_LONGEST_REMEMBERED = 200
-_MOST_REMEMBERED = 50_000
+_LONG_LINE = 10_000
+# Short keys bound the two caches below by bytes as well: to some tens of megabytes at worst.
+_LONGEST_REMEMBERED = 100
+_MOST_REMEMBERED = 20_000
 
 # Scripts that put no spaces between words are left out, so that an id in a Chinese sentence ends where it should.
 _LETTER = r"A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u060b\u0620-\u0963\u0966-\u0dff\u1e00-\u1fff"
@@ -25,7 +30,7 @@ _DATE = rf"""(?:\d{{4}}[-/]\d\d[-/]\d\d | \d\d?[/.]\d\d?[/.]\d{{4}}
     | \d\d?(?:\.|st|nd|rd|th|er)?\ (?:de\ |of\ )?[{_LETTER}]{{3,12}}\.?,?\ (?:de\ )?(?:19|20)\d\d){_END}
     | (?:\d{{4}}[年년]\ ?)?\d\d?[月월]\ ?\d\d?[日号號일]"""
 
-_FIGURE = rf"\d+(?:[.,'\u2019]\d+|{_SPACE}\d{{3}}(?!\d)){{0,6}}"
+_FIGURE = rf"(?<!\d)\d++(?:[.,'\u2019]\d+|{_SPACE}\d{{3}}(?!\d)){{0,6}}"
 _SIGN = r"[$€£¥₹₩₽₺₪\uffe5]"
 _CODE = r"(?:USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN)"
 _AMOUNT = rf"""-?(?:[A-Z]{{0,2}}{_SIGN}|{_CODE}){_SPACE}?{_FIGURE}
@@ -59,7 +64,7 @@ _CANDIDATE = re.compile(
     |(?P<id>{_SPACED_ID})
     |(?P<amount>{_AMOUNT})
     |(?P<address>{_PHONE}|{_STREET})
-    |(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?|\d{{1,3}}(?:\.\d{{3}})*,\d\d)(?!,?\d)
+    |(?<!\d{{3}},)(?P<number>\d{{1,3}}(?:,\d{{3}}){{1,8}}(?:\.\d+)?|\d{{1,3}}(?:\.\d{{3}}){{0,8}},\d\d)(?!,?\d)
     |(?P<name>(?<=`)[^\s`\d]{{2,80}}(?=`))
     |(?P<path>{_PATH})
     |(?P<word>(?:(?<!\S)\.(?=[a-z]))?[{_LETTER}0-9_\#~/][{_LETTER}0-9_@\#~./:+%-]*(?:==?(?![^\s"',;)]))?))""",
@@ -70,18 +75,20 @@ _SPACED_FIGURE = re.compile(
     rf"\d(?:[.)]?{_SPACE}[\d(A-Z%\u00a2-\uffe5$]|(?<=[A-Za-z.$\u00a2-\uffe5]{_SPACE}\d)|[.a-z]{{0,2}}\ [a-z])"
 )
 _SPACED_PATH = re.compile(r"""/(?:(?<=["'`~.]/)|[^\s/]+ [A-Z0-9])|:\\""")
+_BLOB = re.compile(rf"(?<![A-Za-z0-9_./\\+-])[A-Za-z0-9_./\\+-]{{{2 * LONGEST_VALUE},}}+")
 _EXTENSIONS = (
     "pyc?|js|ts|tsx|jsx|json|md|txt|csv|pdf|html|css|ya?ml|toml|xml|sh|rs|go|java|cpp|cu|c|h|sql|docx|xlsx|png|jpg"
 )
 _WORD_KINDS = [
     (kind, re.compile(pattern))
     for kind, pattern in [
-        ("address", r"[^@]+@[^@.]+\..+"),
+        ("address", r"[^@]++@[^@.]++\..+"),
         ("number", r"\d{3,4}|\d+\.\d+|\d{1,3}[-:]-?\d{1,3}|\d+(?:\.\d+)?(?:ms|[smhd]|[kKMGT]i?B|px)"),
         ("", r"\d+(?:st|nd|rd|th|-[a-z]+)|(?:\w\.)+\w"),
         (
             "path",
-            rf"[\w./@-]*\w\.(?:{_EXTENSIONS})(?::\d+)?|[~/].*\w.*|\.+/.*\w.*|[^/\d]+/[^/]+/.*|[^/\d]*[_.-][^/\d]*/.*",
+            rf"[\w./@-]*\w\.(?:{_EXTENSIONS})(?::\d+)?|(?:[~/]|\.++/)\W*+\w.*|[^/\d]++/[^/]++/.*"
+            r"|[^/\d_.-]*+[_.-][^/\d]*+/.*",
         ),
         ("name", r"(?=.*[_.][A-Za-z]{3})(?!.*\d{3})[A-Za-z_][\w.]*"),  # code, such as torch.float16
         ("name", r"[a-z]{3,}:?\d|.*:\.\d.*"),
@@ -105,7 +112,9 @@ def shapes_in(text: str) -> list[Shape]:
     pieces: list[str] = []
     for line in text.splitlines():
         has_slash = "/" in line or "\\" in line
-        if _SPACED_FIGURE.search(line) or (has_slash and _SPACED_PATH.search(line)):
+        if len(line) > _LONG_LINE:
+            pieces.append(replaced(line, (blob.span() for blob in matches_of(_BLOB, line)), lambda blob: " "))
+        elif _SPACED_FIGURE.search(line) or (has_slash and _SPACED_PATH.search(line)):
             pieces.append(line)
         else:
             pieces += line.split()
@@ -119,7 +128,7 @@ def shapes_in(text: str) -> list[Shape]:
 
 def kind_of_field(label: str, value: str) -> str:
     """The kind of a field's whole value, or "" where it is only text to search."""
-    if not value.strip():
+    if len(value) > _LONG_LINE or not value.strip():
         return ""
     kind = ""
     match = _CANDIDATE.match(value)
@@ -141,7 +150,7 @@ def kind_of_field(label: str, value: str) -> str:
 
 
 def is_id(value: str) -> bool:
-    return any(map(str.isdigit, value)) and kind_of_field("", value) == "id"
+    return len(value) <= LONGEST_VALUE and any(map(str.isdigit, value)) and kind_of_field("", value) == "id"
 
 
 def owner_of(record: Any, *, by_name_only: bool = False) -> str:
@@ -160,7 +169,8 @@ def owner_of(record: Any, *, by_name_only: bool = False) -> str:
 
 def _shapes_of(text: str) -> tuple[Shape, ...]:
     shapes = []
-    for match in _CANDIDATE.finditer(text):
+    matches = matches_of(_CANDIDATE, text) if len(text) > _LONG_LINE else _CANDIDATE.finditer(text)
+    for match in matches:
         value = _without_punctuation(match[0])
         kind = _kind_of_match(match, value)
         if kind and 0 < len(value) <= LONGEST_VALUE:
@@ -189,12 +199,14 @@ def _kind_of_match(match: re.Match[str], value: str) -> str:
         return match.lastgroup or ""
     if len(value) > LONGEST_VALUE or (value.isalpha() and value[1:].islower()):  # most words are plain
         return ""
-    return _kind_of_word(value)
+    return _remembered_kind_of_word(value) if len(value) <= _LONGEST_REMEMBERED else _kind_of_word(value)
 
 
-@lru_cache(maxsize=_MOST_REMEMBERED)
 def _kind_of_word(word: str) -> str:
     for kind, pattern in _WORD_KINDS:
         if pattern.fullmatch(word):
             return kind
     return ""
+
+
+_remembered_kind_of_word = lru_cache(maxsize=_MOST_REMEMBERED)(_kind_of_word)

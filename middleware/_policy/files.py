@@ -51,6 +51,8 @@ class PolicyReader:
             raise SettingsError(f"cannot read the policy file {path}: {error.strerror}") from None
         except UnicodeError:
             raise SettingsError(f"{path}: the policy is not UTF-8 text; save it as UTF-8") from None
+        except RecursionError:
+            raise SettingsError(f"{path}: the policy is nested too deeply") from None
         except tomllib.TOMLDecodeError as error:
             raise SettingsError(f"{path}: not valid TOML: {error}") from None
         except ValueError as error:

@@ -31,7 +31,7 @@ _WRITING_COMMAND = re.compile(
 _OTHER_CHANGES = re.compile(r"charge|mail|notify|purchase|issue_|schedul|invite|grant|revoke", re.IGNORECASE)
 _LONG_PATH = re.compile(r"(?<![^\s=\"'])/[\w./@+-]{30,}(?=(?:/[\w.@+-]+){3})")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
-_SIGN_OF_CAUSE = re.compile(r"\W*(?:[\w.]*(?:error|exception)|fatal|fail(?:ed|ure)?)\b.*\w", re.IGNORECASE)
+_SIGN_OF_CAUSE = re.compile(r"\W*+(?:[\w.]*(?:error|exception)|fatal|fail(?:ed|ure)?)\b\W*+\w", re.IGNORECASE)
 _BARE_TAGS = re.compile(r"</?\w+>|<returncode>0</returncode>")
 
 

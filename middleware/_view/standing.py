@@ -6,7 +6,9 @@ from collections.abc import Collection, Sequence
 from .._messages import Entry, Turn, blocks, calls_of, digest, media_kind, text_of, words_beside_results
 from .rewriting import ANSWERED, is_bridge, is_ours
 
-_REMINDER = re.compile(r"<([\w-]*(?:reminder|system|environment)[\w-]*)\b[^>]*>.*?</\1>", re.DOTALL | re.IGNORECASE)
+_REMINDER = re.compile(
+    r"<((?>[\w-]{0,40}(?:reminder|system|environment)[\w-]{0,40}))\b[^>]*+>.*?</\1>\s*+", re.DOTALL | re.IGNORECASE
+)
 
 
 def is_from_user(turn: Turn) -> bool:
@@ -81,6 +83,7 @@ def _gist(turn: Turn, plan_tools: Collection[str]) -> str:
 def _has_words(content: object) -> bool:
     text = text_of([block for block in blocks(content) if not media_kind(block)])
     text = text.strip()
-    while reminder := _REMINDER.match(text):
-        text = text[reminder.end() :].lstrip()
-    return bool(text)
+    at = 0
+    while reminder := _REMINDER.match(text, at):
+        at = reminder.end()
+    return at < len(text)

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from .._errors import CompactionError
-from .._literals import LiteralValue
+from .._literals import LiteralValue, is_known
 from .call_lines import CallLine
 
 STATE_KEY = "pairctx"
 UNKNOWN_POLICY = "unknown"
 """Format 1 did not say which policy had made a summary."""
 _FORMAT = 2
+_DAMAGED = "the checkpoint has a compaction state with a field that is missing, unknown or of the wrong type"
 # Checkpoints and logs hold these fields under other keys, which cannot change.
 _STORED_KEYS = {
     "boundary_id": "boundary",
@@ -100,6 +104,16 @@ class State:
         found = stored.pop("format", None)
         if found not in (1, _FORMAT):
             raise CompactionError(f"the checkpoint has compaction state format {found}; this release reads 1 and 2")
+        try:
+            state = _checker().validate_python(vars(cls._from(stored, found)))
+        except (TypeError, ValueError, AttributeError):  # their messages would quote the thread
+            raise CompactionError(_DAMAGED) from None
+        if not all(map(is_known, state.literals)):
+            raise CompactionError(_DAMAGED)
+        return state
+
+    @classmethod
+    def _from(cls, stored: dict[str, Any], found: object) -> "State":
         stored["literals"] = [LiteralValue(**literal) for literal in stored.get("literals", [])]
         stored["calls"] = [CallLine(**line) for line in stored.get("calls", [])]
         if found == 1:
@@ -109,6 +123,11 @@ class State:
         for key, value in stored.items():
             fields[_FIELD_NAMES.get(key, key)] = tuple(value) if isinstance(value, list) else value
         return cls(**fields)
+
+
+@cache
+def _checker() -> TypeAdapter[State]:
+    return TypeAdapter(State)
 
 
 def _as_data(value: Any) -> Any:

@@ -136,8 +136,16 @@ def _row(data: Any) -> AnyRow:
         raise ValueError(f"the JSON is nested over {_DEEPEST} deep, or has a number that is not finite")
     row = ROWS.validate_python(data)
     if isinstance(row, MessageRow):
-        message_from({"type": None, **row.data})  # raises now if the message could not be read back later
+        _check_message(row)
     return row
+
+
+def _check_message(row: MessageRow) -> None:
+    """Raise now if the message could not be read back later."""
+    try:
+        message_from({"type": None, **row.data})
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"the message lacks a field, or has one of the wrong type: {error}") from None
 
 
 def _cause(error: Exception) -> str:
