@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from cachetools import LRUCache
@@ -16,7 +17,7 @@ from cachetools import LRUCache
 from pairctx.triggers._log import log
 
 from .._errors import CompactionError, cause_of
-from .._io import Routine
+from .._io import Routine, computed
 from .._messages import entries_of
 from .._view import State, View, bytes_in
 from .request import Request
@@ -39,6 +40,8 @@ class Remembered:
     """The id of the model's reply to its view. Only the same conversation can have that."""
     opened_run: bool = False
     made_at: float
+    size: int = field(default=0, compare=False)
+    """Its bytes, which are counted once, off the event loop."""
 
     def is_for(self, view: View, request: Request) -> bool:
         """Whether all that it was made from is this request's too. The view is under the saved state."""
@@ -47,16 +50,19 @@ class Remembered:
         return bool(self.reply_id) and any(entry.message.id == self.reply_id for entry in entries_of(view.turns))
 
     def dump(self) -> dict[str, Any]:
-        return {**vars(self), "state": self.state.dump(), "source": self.source._asdict()}
+        data = {**vars(self), "state": self.state.dump(), "source": self.source._asdict()}
+        del data["size"]
+        return data
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> "Remembered":
-        return cls(**{**data, "state": State.load(data["state"]), "source": Source(**data["source"])})
+        state = State.load(data["state"])
+        return cls(**{**data, "state": state, "source": Source(**data["source"]), "size": bytes_in(state)})
 
 
 class Memory:
     def __init__(self) -> None:
-        self._by_key = LRUCache[str, list[Remembered]](_MOST_BYTES, bytes_in)
+        self._by_key = LRUCache[str, list[Remembered]](_MOST_BYTES, lambda kept: sum(one.size for one in kept))
         self._lock = threading.Lock()
 
     def recent(self, request: Request) -> list[Remembered]:
@@ -70,7 +76,12 @@ class Memory:
             if earlier.state == before.state and earlier.source.is_in(before, request.frame):
                 builds_on = earlier.builds_on
         new = Remembered(
-            state=state, source=source, builds_on=builds_on, opened_run=request.opens_run, made_at=time.time()
+            state=state,
+            source=source,
+            builds_on=builds_on,
+            opened_run=request.opens_run,
+            made_at=time.time(),
+            size=bytes_in(state),
         )
         self._add(request, [new])
 
@@ -81,7 +92,7 @@ class Memory:
         try:
             data = yield from request.shelf.read()
             if data:
-                self._add(request, _loaded(data))
+                self._add(request, (yield computed(partial(_loaded, data))))
         except Exception as error:
             log(logging.WARNING, "pairctx.subgraph.unread", thread=request.thread_id, cause=cause_of(error))
 
@@ -94,7 +105,7 @@ class Memory:
         if not request.shelf:
             return
         try:
-            states = [remembered.dump() for remembered in self.recent(request)]
+            states = yield computed(lambda: [remembered.dump() for remembered in self.recent(request)])
             yield from request.shelf.write({"format": _FORMAT, "states": states})
         except Exception as error:
             log(logging.WARNING, "pairctx.subgraph.unsaved", thread=request.thread_id, cause=cause_of(error))

@@ -138,8 +138,12 @@ def _charge_for(reading: Reading) -> int:
 def _bytes_held(message: Any) -> int:
     if not isinstance(message, BaseMessage):
         return _BYTES_PER_MESSAGE + bytes_in(message)
-    fields = vars(message)
-    return _BYTES_PER_MESSAGE + sum(bytes_in(fields[name]) for name in _LARGE_FIELDS if fields.get(name) is not None)
+    total = _BYTES_PER_MESSAGE
+    for value in map(vars(message).get, _LARGE_FIELDS):
+        is_empty = value is None or (isinstance(value, list | dict) and not value)
+        if not is_empty:
+            total += bytes_in(value)
+    return total
 
 
 def _fields(item: Any) -> Any:

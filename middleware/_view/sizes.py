@@ -9,6 +9,8 @@ _DEEPEST = 12
 
 
 def bytes_in(value: Any) -> int:
+    if isinstance(value, str):
+        return sys.getsizeof(value)
     total = 0
     seen: set[int] = set()
     level = [value]
