@@ -52,12 +52,18 @@ class Parts:
     """Tells whether a text is a part of one of many hidden values, in a time that does not grow with their number."""
 
     def __init__(self) -> None:
-        self._values_by_word: dict[str, set[str]] = defaultdict(set)
+        self._numbers: dict[str, int] = {}  # a value may be long, and so slow to compare
+        self._values_by_word: dict[str, set[int]] = defaultdict(set)
 
     def add(self, text: str, ranges: Iterable[Range]) -> None:
-        for value in {text[start:end] for start, end in ranges}:
+        for start, end in ranges:
+            value = text[start:end]
+            if value in self._numbers:
+                continue
+            number = len(self._numbers)
+            self._numbers[value] = number
             for word in _WORD.finditer(unescaped(value)):
-                self._values_by_word[word[0]].add(value)
+                self._values_by_word[word[0]].add(number)
 
     def __bool__(self) -> bool:
         return bool(self._values_by_word)
