@@ -4,6 +4,7 @@ import gc
 import os
 import socket
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -26,18 +27,32 @@ os.environ["no_proxy"] = "huggingface.co,.hf.co,127.0.0.1"  # LLMLingua-2's mode
 os.environ["https_proxy"] = os.environ["HTTPS_PROXY"] = f"http://127.0.0.1:{_closed.getsockname()[1]}"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--few-cases", action="store_true", help="run only the first and last case of each test")
+
+
 def pytest_sessionstart():
     gc.set_threshold(50_000)  # at the default, an eighth of the time goes to collecting garbage
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--few-cases"):
+        items[:] = first_and_last_cases(items)
     for item in items:
         if "canned" in item.fixturenames:  # importing every provider's client takes many seconds
             item.add_marker(pytest.mark.slow)
         for name in BUILT_ONCE.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(name))
     items.sort(key=lambda item: not item.get_closest_marker("slow"))  # so that no worker ends on a long one
+
+
+def first_and_last_cases(items):
+    kept = []
+    for _, group in groupby(items, key=lambda item: item.nodeid.partition("[")[0]):
+        first, *others = group
+        kept += [first, *others[-1:]]
+    return kept
 
 
 def pytest_collection_finish():
