@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import inspect
 import typing
-from functools import cached_property
 
 import typer
 
@@ -50,9 +49,9 @@ def _members(name, value):
     if not inspect.isclass(value):
         return {}
     members = {f"{name}.{field}": [] for field in _fields(value)}
-    for member, item in _own(value).items():
-        is_attribute = isinstance(item, property | cached_property)
-        members[f"{name}.{member}"] = [] if is_attribute else _parameters(getattr(value, member))
+    for member in _own(value):
+        item = getattr(value, member)
+        members[f"{name}.{member}"] = _parameters(item) if callable(item) else []
     return members
 
 
