@@ -16,7 +16,7 @@ from .._io import Operation, Routine, arun, run
 from .._messages import Binding, name_of, reply_limit, schemas_of, window_of
 from .._view import Frame, View
 from .channels import latest
-from .deep_agents import EVENT_KEY, SUMMARISER_NAME, earlier_summary, task_tools
+from .deep_agents import EVENT_KEY, SUMMARISER_NAME, as_it_was_shown, earlier_summary, task_tools
 from .handback import replacement
 from .neighbours import can_go_first, warn_of_order, warn_of_summarisers
 from .running import read_request
@@ -159,7 +159,7 @@ def _as_stored(view: View, request: ModelRequest[Any]) -> list[Any]:
     messages = []
     for entry in view.entries:
         if entry.position is None or entry.raw is not request.messages[entry.position]:
-            messages.append(entry.raw)
+            messages.append(as_it_was_shown(entry))
         elif original := stored.get(entry.message.id or id(entry.raw)):
             messages.append(original)
     return replacement(view, "merge", messages=messages)  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._engine import EarlierSummary
+from .._messages import Entry
 from .neighbours import is_a
 
 SUMMARISER_NAME = "SummarizationMiddleware"
@@ -11,6 +12,9 @@ SUMMARISER_NAME = "SummarizationMiddleware"
 
 EVENT_KEY = "_summarization_event"
 """Its summariser keeps the transcript whole, and stores here a summary and how many messages that stands for."""
+
+_EVICTED = "lc_evicted_to"
+"""It marks a large user message that is now in a file. Such a message is cut down to a preview for each request."""
 
 
 def is_its_summariser(middleware: Any) -> bool:
@@ -42,6 +46,13 @@ def earlier_summary(state: Mapping[str, Any], transcript: Sequence[Any]) -> Earl
     if not event or not 0 < event["cutoff_index"] < len(state["messages"]) <= len(transcript):
         return EarlierSummary()
     return EarlierSummary(event["summary_message"].text, event["cutoff_index"])
+
+
+def as_it_was_shown(entry: Entry) -> Any:
+    """A message that we rewrote, to be stored. It is a preview already, and a second one would cut our block out."""
+    if _EVICTED in entry.message.additional_kwargs:
+        return entry.without([_EVICTED]).raw
+    return entry.raw
 
 
 def _is_subagent(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -85,30 +86,32 @@ def is_sent(metadata: Mapping[str, Any]) -> bool:
 
 
 def running_checkpointer(options: Mapping[str, Any]) -> BaseCheckpointSaver[Any] | None:
+    """A subgraph with `checkpointer=False` has none, though its nodes are still told of its parent's."""
     saver = options.get(_CHECKPOINTER)
+    with suppress(AttributeError, LookupError):
+        loop = _task_caller(options).keywords["schedule_task"].__self__
+        saver = loop.checkpointer
     return saver if isinstance(saver, BaseCheckpointSaver) else None
 
 
 def node_timeout(options: Mapping[str, Any]) -> float | None:
-    """The seconds after which the running node is cancelled. Only then is its caller wrapped in a function."""
-    caller = options.get(_CALLER)
-    if not inspect.isfunction(caller):
-        return None
+    """The seconds after which the running node is cancelled."""
     try:
-        task = inspect.getclosurevars(caller).nonlocals["call"].args[0]()
+        task = _task_caller(options).args[0]()
         limits: list[float | None] = [task.timeout.run_timeout, task.timeout.idle_timeout]
     except (AttributeError, LookupError, TypeError):
         return None
     return min(filter(None, limits), default=None)
 
 
+def _task_caller(options: Mapping[str, Any]) -> Any:
+    """The `partial` that starts the running node's tasks. If the node has a timeout, it is wrapped in a function."""
+    caller = options[_CALLER]
+    return inspect.getclosurevars(caller).nonlocals["call"] if inspect.isfunction(caller) else caller
+
+
 def users_nodes(app: Any) -> dict[str, Any]:
     return {name: spec for name, spec in app.builder.nodes.items() if not name.startswith("__")}
-
-
-def subgraph_of(app: Any, name: str) -> Any:
-    """The graph that LangGraph has found in a node, if any."""
-    return next(iter(app.nodes[name].subgraphs), None)
 
 
 def with_nodes(app: Any, nodes: Mapping[str, Runnable[Any, Any]], channels: Mapping[str, Any]) -> Any:

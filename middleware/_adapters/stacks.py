@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
-from .substitution import closure_of, with_closure
+from .parts import closure_of
+from .substitution import with_closure
 
 _CHAINS = {"func": "wrap_model_call_handler", "afunc": "awrap_model_call_handler"}
 """The variable that holds the composed middleware, in each function of the model node."""

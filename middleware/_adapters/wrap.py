@@ -4,30 +4,38 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from langchain_core.language_models import BaseChatModel
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
 
 from .._engine import Engine
 from .._errors import SettingsError
 from .._view import STATE_KEY
 from .channels import reducer_of, require_replaceable, state_channel
 from .deep_agents import is_its_summariser, with_summarisers_replaced
-from .internals import subgraph_of, users_nodes, with_nodes
+from .internals import users_nodes, with_nodes
 from .middleware import middleware_for
 from .model_node import ModelNode
 from .neighbours import warn, warn_of_order, warn_of_summarisers
+from .parts import reached_from
 from .stacks import stack_of, with_middleware_replaced
 from .substitution import Substitution
 from .transcript_key import messages_key
 
 AnyGraph = CompiledStateGraph[Any, Any, Any, Any]
 Graph = TypeVar("Graph", bound=AnyGraph)
-T = TypeVar("T")
 
 _USUAL_NAMES = ("model", "agent", "call_model", "llm", "call_llm", "llm_call", "chatbot", "assistant", "chat")
+_SUPERVISOR = "supervisor"
+_PREBUILT = ("langchain.agents.", "langgraph.prebuilt.")
+_WRAP_IT_FIRST = "Wrap it by itself, before it goes into its parent"
 _ALREADY_COMPACTED = "this graph is already compacted: wrap the original once, with node=[...] for several nodes"
 
 
 def wrap(app: Graph, engine: Engine, node: str | Sequence[str] | None, key: str | None) -> Graph:
+    if isinstance(app, Pregel) and not isinstance(app, CompiledStateGraph):
+        raise SettingsError("wrap() cannot see into an @entrypoint: wrap each agent that it calls")
     if not isinstance(app, CompiledStateGraph):
         raise SettingsError(f"wrap() takes a compiled StateGraph, not {type(app).__name__}: call .compile() first")
     if STATE_KEY in app.builder.channels:
@@ -42,10 +50,10 @@ def wrap(app: Graph, engine: Engine, node: str | Sequence[str] | None, key: str 
     return wrapped
 
 
-def compact_agents_in(holder: T, engine: Engine) -> T:
-    """A copy of a tool or a node, with every agent in it compacted."""
+def compact_agents_in(tool: Any, engine: Engine) -> Any:
+    """A copy of a tool, with every agent in it compacted."""
     wrapping = _Wrapping(engine, None)
-    compacted: T = wrapping.within(holder)
+    compacted = wrapping.agents_compacted(tool, tool.name)
     wrapping.report()
     return compacted
 
@@ -57,16 +65,17 @@ class _Wrapping:
         self._key = key
         self._top = top
         self._left_out: list[str] = []
-        self.within = Substitution(self._swap).applied_to
+        self._within = Substitution(self._swap).applied_to
 
     def whole(self, app: AnyGraph) -> Any:
         """The graph with its own model node compacted, if it plainly has one, and with all the agents inside it."""
-        nodes = users_nodes(app)
-        own = [name for name in nodes if name.lower() in _USUAL_NAMES and not _only_runs_a_graph(nodes[name].runnable)]
+        own = _likely_model_nodes(app)
         if len(own) > 1:
-            self._left_out.append(f"{app.name!r} has several nodes that may call its model")
+            self._leave_out_nodes(app, own)
             own = []
-        return self._compacted(app, own, [name for name in nodes if name not in own])
+        elif not own:
+            self._leave_out_nodes(app, _possible_model_nodes(app))
+        return self._compacted(app, own, [name for name in users_nodes(app) if name not in own])
 
     def named(self, app: AnyGraph, names: list[str]) -> Any:
         nodes = users_nodes(app)
@@ -78,20 +87,29 @@ class _Wrapping:
 
     def report(self) -> None:
         for reason in dict.fromkeys(self._left_out):
-            warn(f"an agent was left uncompacted, because {reason}. Wrap it by itself, before it goes into its parent")
+            warn(f"an agent was left uncompacted, because {reason}")
+
+    def agents_compacted(self, holder: Any, name: str) -> Any:
+        """The node or the tool, with the agents that it calls compacted."""
+        for part, is_replaceable in reached_from(holder):
+            if isinstance(part, CompiledStateGraph) and not is_replaceable and self._within(part) is not part:
+                self._left_out.append(f"{name!r} holds it out of reach. {_WRAP_IT_FIRST}")
+        return self._within(holder)
+
+    def _leave_out_nodes(self, app: AnyGraph, names: list[str]) -> None:
+        if names:
+            listed = ", ".join(map(repr, names))
+            advice = "Wrap that graph with node=[...], and name each node that calls a model or an agent"
+            self._left_out.append(f"a model may be called by {listed} in {app.name!r}. {advice}")
 
     def _compacted(self, app: AnyGraph, own: list[str], holders: list[str]) -> Any:
-        nodes = users_nodes(app)
         changed = self._model_nodes(app, own) if own else {}
         channels = {STATE_KEY: state_channel()} if own else {}
         for name in holders:
-            holder = nodes[name].runnable
-            subgraph = subgraph_of(app, name)
-            compacted = self.within(holder)
+            holder = app.builder.nodes[name].runnable
+            compacted = self.agents_compacted(holder, name)
             if compacted is not holder:
                 changed[name] = compacted
-            elif subgraph is not None and self.within(subgraph) is not subgraph:
-                self._left_out.append(f"the node {name!r} holds it out of reach")
         return with_nodes(app, changed, channels) if changed else app
 
     def _model_nodes(self, app: AnyGraph, names: list[str]) -> dict[str, Any]:
@@ -101,7 +119,7 @@ class _Wrapping:
         reducer = reducer_of(app.builder.channels[key])
         if engine.settings.replaces and app is self._top:
             require_replaceable(key, reducer)
-        parts = [part for spec in users_nodes(app).values() for part in _parts_of(spec.runnable)]
+        parts = [part for spec in users_nodes(app).values() for part in _with_its_middleware(spec.runnable)]
         warn_of_summarisers(part for part in parts if not is_its_summariser(part))
 
         compacted: dict[str, Any] = {}
@@ -113,8 +131,11 @@ class _Wrapping:
                 warn_of_order(stack, [])
                 ours = middleware_for(engine, in_deep_agent=True)
                 compacted[name] = with_middleware_replaced(original, is_its_summariser, ours)
-            else:
+            elif _module_of(original).startswith(_PREBUILT):
                 compacted[name] = ModelNode(original, engine, key, reducer)
+            else:
+                # It may call a whole agent, whose own turns we would not see until it had finished.
+                compacted[name] = ModelNode(self.agents_compacted(original, name), engine, key, reducer)
         return compacted
 
     def _swap(self, value: Any) -> Any:
@@ -128,22 +149,48 @@ class _Wrapping:
             self.met_compacted = True
             return value
         try:
-            compacted = self.whole(value)
+            return self.whole(value)
         except SettingsError as error:
-            self._left_out.append(f"in {value.name!r}: {error}")
+            self._left_out.append(f"in {value.name!r}: {error}. {_WRAP_IT_FIRST}")
             return value
-        if compacted is value and "messages" in value.builder.channels and not self.met_compacted:
-            self._left_out.append(f"no node of {value.name!r} has a name that shows it to call the model")
-        return compacted
+
+
+def _likely_model_nodes(app: AnyGraph) -> list[str]:
+    """Those with a usual name, or else a supervisor that was written by hand."""
+    names = [name for name, spec in users_nodes(app).items() if not _only_runs_a_graph(spec.runnable)]
+    usual = [name for name in names if name.lower() in _USUAL_NAMES]
+    return usual or [name for name in names if name.lower() == _SUPERVISOR and _reads_messages(app, name)]
+
+
+def _possible_model_nodes(app: AnyGraph) -> list[str]:
+    """Those that read the transcript and have a chat model at hand."""
+    parts = {}
+    for name, spec in users_nodes(app).items():
+        if _reads_messages(app, name) and not isinstance(spec.runnable, ToolNode):
+            parts[name] = [type(part) for part, _ in reached_from(spec.runnable)]
+
+    def nodes_with(kind: type) -> list[str]:
+        return [name for name, kinds in parts.items() if any(issubclass(found, kind) for found in kinds)]
+
+    if nodes_with(BaseChatModel) or nodes_with(CompiledStateGraph):
+        return nodes_with(BaseChatModel)
+    return list(parts)  # any of them may make its model during the call
+
+
+def _reads_messages(app: AnyGraph, name: str) -> bool:
+    return "messages" in app.builder.schemas[app.builder.nodes[name].input_schema]
 
 
 def _only_runs_a_graph(node: Any) -> bool:
     """Whether the node cannot be a model's, whatever its name. A supervisor calls each worker from a function."""
-    module = getattr(getattr(node, "func", None), "__module__", None) or ""
-    return isinstance(node, CompiledStateGraph) or module.startswith("langgraph_supervisor")
+    return isinstance(node, CompiledStateGraph) or _module_of(node).startswith("langgraph_supervisor")
 
 
-def _parts_of(node: Any) -> list[Any]:
+def _module_of(node: Any) -> str:
+    return getattr(getattr(node, "func", None), "__module__", None) or ""
+
+
+def _with_its_middleware(node: Any) -> list[Any]:
     """The node, and the middleware that runs in it."""
     function = getattr(node, "func", None) or getattr(node, "afunc", None)
     return [node, getattr(function, "__self__", None), *stack_of(node)]

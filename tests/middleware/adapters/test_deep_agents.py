@@ -144,6 +144,15 @@ def test_files_and_offloaded_results_keep_working(form):
 
 
 @both_forms
+def test_a_request_that_was_moved_to_a_file_keeps_the_summary_when_the_transcript_is_replaced(form):
+    model = Model(script=[call(page=page) for page in range(13)])
+    app = deep_agent(form, make_compactor(budget=1_000, transcript="replace", on_error="raise"), model)
+    app.invoke({"messages": [HumanMessage("Sort these:\n" + "row\n" * 70_000, id="big")]})
+    last = text(model.requests[-1])
+    assert all(part in last for part in ("Sort these:", "/conversation_history/", "SUMMARY-NOTE", "TCK-7000"))
+
+
+@both_forms
 def test_the_users_redactor_runs_before_the_summariser_wherever_it_is_listed(form):
     from support.middleware import redactor
 

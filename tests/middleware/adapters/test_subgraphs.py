@@ -3,19 +3,22 @@
 import asyncio
 from contextlib import contextmanager
 from functools import partial
+from types import ModuleType
+from typing import Any
 
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableLambda
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
-from pairctx.middleware import SetupWarning, Summarize
+from pairctx.middleware import SettingsError, SetupWarning, Summarize
 from support import (
     ADAPTERS,
     TASK,
@@ -60,6 +63,23 @@ def in_dict(agent):
     return lambda state: agents["only"].invoke(state)
 
 
+def in_table(agent):
+    team = [{"name": "reader", "agent": agent}]
+    return lambda state: team[:1][0].get("agent").invoke(state)
+
+
+def module_with(agent):
+    module = ModuleType("agents")
+    module.agent = agent
+    exec("def ask(state): return agent.invoke(state)", vars(module))
+    return module
+
+
+def in_another_module(agent):
+    nodes = {"__name__": "nodes", "ask": module_with(agent).ask}
+    return eval("lambda state: ask(state)", nodes)
+
+
 def in_tool(agent):
     @tool
     def ask() -> str:
@@ -78,6 +98,12 @@ HOLDERS = {
     "lambda": lambda agent: RunnableLambda(in_closure(agent)),
     "sequence": lambda agent: RunnableLambda(dict) | agent | RunnableLambda(dict),
     "dict": in_dict,
+    "table": in_table,
+    "default": lambda agent: lambda state, agent=agent: agent.invoke(state),
+    "keyword default": lambda agent: lambda state, *, agent=agent: agent.invoke(state),
+    "retry": lambda agent: agent.with_retry(),
+    "fallback": lambda agent: RunnableLambda(lambda state: 1 / 0).with_fallbacks([agent]),
+    "another module": in_another_module,
     "tool": in_tool,
 }
 
@@ -102,6 +128,13 @@ def module_node(state):
     return ask_module_agent([*state["messages"], HumanMessage(greeting)])
 
 
+def module_node_with_a_class(state):
+    class Input:
+        messages = history()
+
+    return MODULE_AGENT.invoke({"messages": Input.messages})
+
+
 def test_wrap_finds_an_agent_in_a_global_and_other_globals_stay_current(monkeypatch):
     wrapped = make_compactor().wrap(around(module_node))
     monkeypatch.setitem(globals(), "greeting", "after")
@@ -109,19 +142,124 @@ def test_wrap_finds_an_agent_in_a_global_and_other_globals_stay_current(monkeypa
     assert "SUMMARY-NOTE" in text(MODULE_MODEL.requests[-1]) and MODULE_MODEL.requests[-1][-1].text == "after"
 
 
-def test_an_agent_that_cannot_be_compacted_is_named():
-    class Team:
-        agent = create_agent(Model())
+def test_a_class_in_a_node_still_sees_the_module():
+    make_compactor().wrap(around(module_node_with_a_class)).invoke({"messages": []})
+    assert "SUMMARY-NOTE" in text(MODULE_MODEL.requests[-1])
 
-        def run(self, state):
-            return self.agent.invoke(state)
 
-    team = Team()
-    builder = plain_graph(Model()).add_node("helper", lambda state: team.agent.invoke(state))
-    builder.add_node("thinker", around(lambda state: {}, "think"))
-    with pytest.warns(SetupWarning) as warned:
+def test_an_agent_that_the_application_swaps_after_wrapping_is_the_one_called(monkeypatch):
+    newer = Model()
+    agents = {"old": create_agent(Model())}
+    by_global = make_compactor().wrap(around(module_node))
+    by_dict = make_compactor().wrap(around(lambda state: agents["new"].invoke(state)))
+    agents["new"] = create_agent(newer)
+    monkeypatch.setitem(globals(), "MODULE_AGENT", agents["new"])
+    for app in (by_global, by_dict):
+        app.invoke({"messages": [TASK]})
+    assert len(newer.requests) == 2
+
+
+class Team:
+    def __init__(self, agent):
+        self.agent = agent
+
+    def __call__(self, state):
+        return self.agent.invoke(state)
+
+    def run(self, state):
+        return self.ask(state)
+
+    def ask(self, state):
+        return self.agent.invoke(state) if state else self.run(state)
+
+
+class Expert(BaseTool):
+    name: str = "expert"
+    description: str = "Asks."
+    agent: Any
+
+    def _run(self):
+        return self.agent.invoke({})
+
+
+def through(owner):
+    return lambda state: owner.agent.invoke(state)
+
+
+def assigns_to_a_global(state):
+    global greeting
+    greeting = MODULE_AGENT.invoke(state)
+
+
+OUT_OF_REACH = {
+    "method": lambda agent: Team(agent).run,
+    "callable": Team,
+    "attribute": lambda agent: through(Team(agent)),
+    "module": lambda agent: through(module_with(agent)),
+    "tool": lambda agent: Expert(agent=agent),
+    "task": lambda agent: partial(lambda state, run: run(state).result(), run=task(in_closure(agent))),
+    "entrypoint": lambda agent: entrypoint()(in_closure(agent)),
+    "global": lambda agent: assigns_to_a_global,
+}
+
+
+@pytest.mark.parametrize("holder", OUT_OF_REACH)
+def test_an_agent_out_of_reach_is_named(holder):
+    builder = plain_graph(Model()).add_node("helper", OUT_OF_REACH[holder](create_agent(Model())))
+    with pytest.warns(SetupWarning, match="'helper' holds it out of reach"):
         make_compactor().wrap(builder.compile())
-    assert ["'helper'" in str(warned[0].message), "no node of" in str(warned[1].message)] == [True, True]
+
+
+def test_an_agent_out_of_reach_that_is_already_compacted_draws_no_warning():
+    compactor = make_compactor()
+    team = Team(compactor.wrap(create_agent(Model())))
+    app = compactor.wrap(plain_graph(Model()).add_node("helper", team.run).compile())
+    assert app.invoke({"messages": [TASK]})["messages"][-1].text == "ok"
+
+
+def test_a_subgraph_whose_model_node_is_unknown_is_named():
+    builder = plain_graph(Model()).add_node("thinker", around(lambda state: {}, "think"))
+    with pytest.warns(SetupWarning, match="a model may be called by 'think'"):
+        make_compactor().wrap(builder.compile())
+
+
+def test_an_entrypoint_is_refused_with_advice():
+    with pytest.raises(SettingsError, match="@entrypoint: wrap each agent"):
+        make_compactor().wrap(entrypoint()(lambda state: state))
+
+
+def team_led_by(name, boss, worker):
+    def lead(state):
+        return Command(goto="worker", update={"messages": [boss.invoke(state["messages"])]})
+
+    builder = StateGraph(MessagesState).add_node(name, lead).add_node("worker", in_closure(create_agent(worker)))
+    return builder.add_edge(START, name).compile()
+
+
+def test_a_supervisor_written_by_hand_is_compacted_with_its_workers():
+    boss, worker = Model(), Model()
+    make_compactor().wrap(around(team_led_by("supervisor", boss, worker))).invoke({"messages": history()})
+    assert size(boss.requests[0]) <= 800 and size(worker.requests[0]) <= 800
+
+
+def test_a_leader_of_another_name_is_named_and_the_advice_works():
+    boss, worker = Model(), Model()
+    team = team_led_by("router", boss, worker)
+    with pytest.warns(SetupWarning, match=r"called by 'router' in .*node="):
+        make_compactor().wrap(team)
+    make_compactor().wrap(team, node=["router", "worker"]).invoke({"messages": history()})
+    assert size(boss.requests[0]) <= 800 and size(worker.requests[0]) <= 800
+
+
+@pytest.mark.parametrize("name, node", [("agent", None), ("team", "team")])
+def test_an_agent_that_the_models_node_calls_is_compacted_as_it_works(name, node):
+    model = Model(script=[call(page=page) for page in range(10)])
+    app = make_compactor(on_error="raise").wrap(around(in_closure(create_agent(model, [lookup])), name), node=node)
+    messages = app.invoke({"messages": history()})["messages"]
+    assert len(messages) == 46 and "SUMMARY-NOTE" not in text(messages)
+    for request in model.requests:
+        assert_valid(request)
+        assert size(request) <= 800 and TASK in text(request)
 
 
 def test_node_names_a_subgraph_and_leaves_the_others():
@@ -180,6 +318,14 @@ def test_a_database_keeps_a_subgraphs_summaries_out_of_the_history_until_the_thr
         assert {state.config["configurable"]["checkpoint_ns"] for state in history_of_parent} == {""}
         saver.delete_thread("t")
         assert list(saver.list(THREAD)) == []
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_nothing_is_stored_for_a_subgraph_that_has_turned_checkpoints_off(adapter):
+    model, saver = Model(), InMemorySaver()
+    app = around(build(adapter, make_compactor(), model, checkpointer=False), checkpointer=saver)
+    app.invoke({"messages": history()}, THREAD)
+    assert "SUMMARY-NOTE" in text(model.requests[0]) and list(saver.storage["t"]) == [""]
 
 
 def test_a_checkpointer_that_refuses_our_namespace_does_not_stop_the_agent(logs):
