@@ -159,6 +159,17 @@ def test_an_agent_that_the_application_swaps_after_wrapping_is_the_one_called(mo
     assert len(newer.requests) == 2
 
 
+def test_wrapping_wakes_no_lazy_object():
+    class Lazy:
+        @property
+        def __class__(self):
+            raise RuntimeError("the settings are not loaded yet")
+
+    settings, team = Lazy(), Team(Lazy())
+    app = make_compactor().wrap(around(lambda state: {} if state else (settings.get(), team.agent), "agent"))
+    assert len(app.invoke({"messages": [TASK]})["messages"]) == 1
+
+
 class Team:
     def __init__(self, agent):
         self.agent = agent
