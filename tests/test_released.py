@@ -17,11 +17,19 @@ def breaks(released, now):
         if name not in now:
             yield f"{name} is gone"
             continue
-        yield from (f"{name} lost {parameter}" for parameter in old if parameter not in now[name])
-        added = [parameter for parameter in now[name] if parameter not in old]
+        new = [as_released(parameter, old) for parameter in now[name]]
+        yield from (f"{name} lost {parameter}" for parameter in old if parameter not in new)
+        added = [parameter for parameter in new if parameter not in old]
         yield from (f"{name} now needs {parameter}" for parameter in added if parameter.endswith(" required"))
-        if positional(now[name])[: len(positional(old))] != positional(old):
+        if positional(new)[: len(positional(old))] != positional(old):
             yield f"{name} takes its arguments in another order"
+
+
+def as_released(parameter, old):
+    """One that was required may gain a default, since every caller gives it."""
+    name, kind, _ = parameter.split(" ", 2)
+    required = f"{name} {kind} required"
+    return required if required in old else parameter
 
 
 def positional(parameters):
