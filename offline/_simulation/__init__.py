@@ -1,9 +1,10 @@
 """Play recorded conversations through the engine, with no agent model, and measure the requests that result."""
 
-from .hindsight import details_in, missed, plain_text
+from .hindsight import Miss, details_in, missed, misses_in, plain_text
 from .losses import Loss
 from .measures import Measures, string_arguments
 from .playing import UNNAMED_COMPRESSOR, PlayedBoundary, StandIn, Totals, play, policy_to_play
+from .prices import Bill
 from .setting import Setting
 from .simulate import Simulation, simulate, steps_of
 from .sweep import DEFAULT_KEEP, Sweep, sweep_of
@@ -11,8 +12,10 @@ from .sweep import DEFAULT_KEEP, Sweep, sweep_of
 __all__ = [
     "DEFAULT_KEEP",
     "UNNAMED_COMPRESSOR",
+    "Bill",
     "Loss",
     "Measures",
+    "Miss",
     "PlayedBoundary",
     "Setting",
     "Simulation",
@@ -21,6 +24,7 @@ __all__ = [
     "Totals",
     "details_in",
     "missed",
+    "misses_in",
     "plain_text",
     "play",
     "policy_to_play",

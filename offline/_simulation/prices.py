@@ -1,13 +1,43 @@
 """Prices in US dollars, from the list that ships inside genai-prices. Nothing is fetched."""
 
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from .measures import Charge
+from .measures import CACHE_READ_PRICE, CACHE_WRITE_PRICE, OUTPUT_PRICE, Charge
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import ModelInfo, Provider
+
+
+class Bill(NamedTuple):
+    """The tokens of one call, as its provider reports them. `input` includes the cache's."""
+
+    input: int
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def price(self) -> float:
+        """This is in plain input tokens."""
+        cache = CACHE_READ_PRICE * self.cache_read + CACHE_WRITE_PRICE * self.cache_write
+        return self._plain + cache + OUTPUT_PRICE * self.output
+
+    def dollars(self, model: str | None) -> float | None:
+        if model is None or not is_priced(model):
+            return None
+        return _dollars(
+            model,
+            input_tokens=self._plain + self.cache_read + self.cache_write,
+            output_tokens=self.output,
+            cache_read_tokens=self.cache_read,
+            cache_write_tokens=self.cache_write,
+        )
+
+    @property
+    def _plain(self) -> int:
+        return max(0, self.input - self.cache_read - self.cache_write)  # some servers leave the cache's tokens out
 
 
 def is_priced(model: str | None) -> bool:
