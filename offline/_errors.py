@@ -9,6 +9,10 @@ class TraceWarning(UserWarning):
     """Part of what was read had to be skipped, or could only be recovered in part."""
 
 
+class LogWarning(UserWarning):
+    """A filter names something that the log does not have, or an import left out threads that were erased."""
+
+
 class LogError(OSError):
     """The log's database cannot be reached or written."""
 

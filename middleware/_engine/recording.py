@@ -75,11 +75,12 @@ class Recording:
         model = self._model
         first = self._attempts[0]
         view = self._attempts[-1].view
+        frame = model.frame if model else request.frame
         return StepRecord(
             thread=request.log_name,
             site=request.site,
             policy=self._policy,
-            frame=model.frame if model else request.frame,
+            frame=frame,
             transcript=request.transcript,
             versions=view.digests,
             replaced_by=view.messages if self._replaces else None,
@@ -94,5 +95,6 @@ class Recording:
             has_thread_id=request.thread_id is not None,
             replaces_transcript=request.replaces,
             calls=self._calls,
+            frame_tokens=first.signals.system_tokens + view.layout.counter.entries(frame.entries),
             deployment=self._deployment,
         )

@@ -115,6 +115,8 @@ class StepRecord:
     """Whether this graph's views are written over its transcript."""
     calls: Sequence[CallRecord] = ()
     """There is one, or two if the provider refused the first view as too large."""
+    frame_tokens: int = 0
+    """The size of the system messages and the tools, which `tokens` leaves out."""
     deployment: Deployment | None = None
     """What the compactor was running. `policy` is that policy, its canary's, or this call's own."""
 

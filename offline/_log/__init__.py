@@ -3,7 +3,8 @@
 Users hold a `BoundaryLog`. On the way in, `encoding` turns a step into `rows`, `redaction` scrubs them, and `writer`
 hands them to the database in `store` from a background thread, which `lifetime` sees through forks and exits.
 On the way out, `thread` puts one thread's rows back together
-as boundaries and conversations, `arms` totals them by policy, and `export` writes them to a file.
+as boundaries and conversations, `timeline` as calls, `arms` totals them by policy, and `export` writes them to a file.
+`policies` and `erasing` keep what belongs to no thread, in the `registry`.
 """
 
 from .boundary_log import BoundaryLog
@@ -11,22 +12,30 @@ from .chains import Transcript, chain
 from .encoding import Encoder, PendingStep
 from .export import is_export
 from .redaction import Placeholders
-from .rows import AnyRow, BoundaryRow, WorkRow
+from .rows import MAIN_OUTCOME, AnyRow, Arm, BoundaryRow, CallRow, StepRow, Trial, WorkRow
 from .selection import Selection
 from .thread import HORIZON, Boundary, Thread, message_from, unreplaced
+from .timeline import Call, Timeline
 
 __all__ = [
     "HORIZON",
+    "MAIN_OUTCOME",
     "AnyRow",
+    "Arm",
     "Boundary",
     "BoundaryLog",
     "BoundaryRow",
+    "Call",
+    "CallRow",
     "Encoder",
     "PendingStep",
     "Placeholders",
     "Selection",
+    "StepRow",
     "Thread",
+    "Timeline",
     "Transcript",
+    "Trial",
     "WorkRow",
     "chain",
     "is_export",

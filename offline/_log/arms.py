@@ -1,10 +1,11 @@
-"""Compare the policies that a log has seen."""
+"""Total the policies that a log has seen."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from statistics import fmean
 from typing import Any, NamedTuple
 
-from .rows import BoundaryFacts, StepRow
+from .rows import MAIN_OUTCOME, BoundaryFacts, CallRow, StepRow
 from .selection import Selection
 from .thread import Boundary, Thread
 
@@ -20,18 +21,22 @@ _COUNTS = (
     "errors_after",
     "repeats_after",
     "outcomes",
+    "watched_calls",
+    "failed_calls",
+    "mixed_threads",
+    "mixed_outcomes",
 )
 
 
-class Arm(NamedTuple):
-    """One side of the comparison: a version of a policy, with its simulated use kept apart from its real use."""
+class _Column(NamedTuple):
+    """A version of a policy, with its simulated use kept apart from its real use."""
 
     policy: str
     policy_hash: str
     simulated: bool
 
     @classmethod
-    def of(cls, row: StepRow | BoundaryFacts) -> "Arm":
+    def of(cls, row: StepRow | BoundaryFacts) -> "_Column":
         return cls(row.policy, row.policy_hash, row.simulated)
 
 
@@ -41,7 +46,12 @@ class _Tally:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self._shadows: dict[str, dict[str, int]] = {}
-        self._outcome_sum = 0.0
+        self._shadowed: dict[str, set[str]] = defaultdict(set)
+        self._touched: dict[str, set[str]] = defaultdict(set)
+        self._errors: Counter[str] = Counter()
+        self._outcomes: dict[str, list[float]] = defaultdict(list)
+        self._mixed_outcomes: list[float] = []
+        self._waits: list[float] = []
 
     def add_step(self, step: StepRow) -> None:
         self.counts["steps"] += 1
@@ -51,46 +61,77 @@ class _Tally:
         for name, verdict in step.shadows.items():
             shadow = self._shadows.setdefault(name, {"steps": 0, "yes": 0, "differs": 0})
             shadow["steps"] += 1
+            self._shadowed[name].add(step.thread)
             if verdict.compact:
                 shadow["yes"] += 1
             if verdict.compact != step.decision.compact:
                 shadow["differs"] += 1
+                self._touched[name].add(step.thread)
+
+    def add_call(self, call: CallRow) -> None:
+        if call.is_watched:
+            self.counts["watched_calls"] += 1
+        if call.error:
+            self.counts["failed_calls"] += 1
+            self._errors[call.error] += 1
 
     def add_boundary(self, boundary: Boundary) -> None:
         self.counts["boundaries"] += 1
+        self._waits.append(boundary.seconds)
         self.counts["compressor_tokens"] += boundary.usage["input_tokens"] + boundary.usage["output_tokens"]
         if boundary.fallback is not None:
             self.counts["fallbacks"] += 1
         self.counts.update(boundary._aftermath)
 
-    def add_outcome(self, outcome: float) -> None:
-        self.counts["outcomes"] += 1
-        self._outcome_sum += outcome
+    def add_thread(self, thread: Thread, *, simulated: bool) -> None:
+        self.counts["threads"] += 1
+        if simulated:  # a simulation has no bearing on how the thread ended
+            return
+        if len(thread.arms) > 1:  # neither policy can be held to account for it
+            self.counts["mixed_threads"] += 1
+            if thread.outcome is not None:
+                self.counts["mixed_outcomes"] += 1
+                self._mixed_outcomes.append(thread.outcome)
+            return
+        if thread.outcome is not None:
+            self.counts["outcomes"] += 1
+        for name, value in thread.outcomes.items():
+            self._outcomes[name].append(value)
 
     def figures(self) -> dict[str, Any]:
         figures: dict[str, Any] = {name: self.counts[name] for name in _COUNTS}
-        outcomes = self.counts["outcomes"]
-        figures["mean_outcome"] = self._outcome_sum / outcomes if outcomes else None
+        figures["mean_outcome"] = _mean(self._outcomes.get(MAIN_OUTCOME, []))
+        figures["mean_mixed_outcome"] = _mean(self._mixed_outcomes)
+        figures["named_outcomes"] = {}
+        for name in sorted(self._outcomes.keys() - {MAIN_OUTCOME}):
+            values = self._outcomes[name]
+            figures["named_outcomes"][name] = {"outcomes": len(values), "mean": fmean(values)}
+        figures["failures"] = dict(self._errors.most_common())
+        figures["mean_wait"] = _mean(self._waits)
         figures["shadows"] = self._shadows
+        figures["shadow_threads"] = {}
+        for name, threads in self._shadowed.items():
+            figures["shadow_threads"][name] = {"threads": len(threads), "touched": len(self._touched[name])}
         return figures
 
 
-def compare_arms(threads: Iterable[Thread], selection: Selection) -> list[dict[str, Any]]:
+def total_arms(threads: Iterable[Thread], selection: Selection) -> list[dict[str, Any]]:
     """Return the totals of each arm, starting with the one that has the most steps."""
-    tallies: dict[Arm, _Tally] = defaultdict(_Tally)
+    tallies: dict[_Column, _Tally] = defaultdict(_Tally)
     for thread in threads:
         steps = thread.of(StepRow, selection)
         for step in steps:
-            tallies[Arm.of(step)].add_step(step)
+            tallies[_Column.of(step)].add_step(step)
+        for call in thread.of(CallRow, selection):
+            tallies[_Column(call.policy, call.policy_hash, simulated=False)].add_call(call)
         for boundary in thread.boundaries(selection):
-            tallies[Arm.of(boundary)].add_boundary(boundary)
-        for arm in {Arm.of(step) for step in steps}:
-            tallies[arm].counts["threads"] += 1
+            tallies[_Column.of(boundary)].add_boundary(boundary)
+        for column in {_Column.of(step) for step in steps}:
+            tallies[column].add_thread(thread, simulated=column.simulated)
 
-        # The outcome goes to one arm, so that it counts once. A simulation has no bearing on how the thread ended.
-        last_step = thread.last_real_step()
-        if last_step and thread.outcome is not None and selection._takes(last_step):
-            tallies[Arm.of(last_step)].add_outcome(thread.outcome)
+    busiest_first = sorted(tallies, key=lambda column: -tallies[column].counts["steps"])
+    return [column._asdict() | tallies[column].figures() for column in busiest_first]
 
-    busiest_first = sorted(tallies, key=lambda arm: -tallies[arm].counts["steps"])
-    return [arm._asdict() | tallies[arm].figures() for arm in busiest_first]
+
+def _mean(values: list[float]) -> float | None:
+    return fmean(values) if values else None

@@ -3,8 +3,10 @@
 import logging
 import math
 import os
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import groupby
@@ -13,25 +15,30 @@ from pathlib import Path
 from typing import Any, Self
 
 from pairctx.middleware import SettingsError, StepRecord
+from pairctx.middleware._engine import CallRecord, tags_in
 from pairctx.middleware._io import detach
 from pairctx.middleware._messages import as_data
 from pairctx.middleware._policy import in_share, require_share
 from pairctx.triggers._log import log
 from pairctx.triggers._signals import require_count
 
-from .._errors import LogError
+from .._errors import LogError, LogWarning
 from .._importers import Conversation, is_database, read_checkpoints, stream_conversations
-from .arms import compare_arms
-from .chains import Transcripts
+from .arms import total_arms
+from .chains import Chain, Transcripts
 from .encoding import Encoder, PendingStep
+from .erasing import Retention, erase, without_erased
 from .export import is_export, line_of, read_export, write_export
 from .lifetime import flush_when_worker_ends, watch
+from .policies import PolicyKeeper, history_of, with_policies, without_policies
 from .redaction import Redact, Redaction
+from .registry import Registry
 from .resent import Sent
-from .rows import AnyRow, StepRow, dump
-from .selection import Selection
+from .rows import MAIN_OUTCOME, AnyRow, StepRow, dump
+from .selection import Selection, Tags
 from .store import Store
 from .thread import Boundary, Thread
+from .timeline import Timeline, timeline_of
 from .writer import Job, Writer
 
 _EVERYTHING = Selection()
@@ -46,6 +53,7 @@ class BoundaryLog:
         sample: The share of threads to record.
         buffer: How many steps may wait for the database. Any more are dropped, and counted.
         create: False refuses a log that does not exist yet.
+        retention: Threads that have been idle for this long are erased, while this process records.
     """
 
     def __init__(
@@ -56,17 +64,25 @@ class BoundaryLog:
         sample: float = 1.0,
         buffer: int = 10_000,
         create: bool = True,
+        retention: timedelta | None = None,
     ) -> None:
         require_share("sample", sample)
         require_count("buffer", buffer)
         if redact is not None and not callable(redact):
             raise SettingsError(f"redact must be Placeholders(...) or a function from text to text, not {redact!r}")
+        if retention is not None and not (isinstance(retention, timedelta) and retention > timedelta(0)):
+            raise SettingsError(
+                f"retention must be a positive timedelta, such as timedelta(days=30), not {retention!r}"
+            )
 
         self._redact = redact
         self._sample = sample
         # In a thread, because a server may build this on its event loop.
         self._store = detach(partial(Store, path_or_url, create=create)).result()
-        self._writer = Writer(self._store, redact, buffer)
+        self._policies = PolicyKeeper(self._store, redact)
+        self._retention = Retention(self._store, retention) if retention else None
+        self._last_complaint = ""
+        self._writer = Writer(self._store, redact, buffer, self._after_write)
         self._transcripts = Transcripts()
         watch(self._writer, self._store, self._after_fork)
 
@@ -87,16 +103,39 @@ class BoundaryLog:
             return
         messages = self._transcripts.update(step)
         pending = PendingStep.of(step, messages)
+        if step.site.node is not None:
+            pending = replace(pending, calls=self._calls_of(step, messages))
         sent = None if step.has_thread_id else Sent(step.thread, step.site.node, messages)
-        self._put(step.thread, lambda encoder: encoder.step(pending), sent)
+        self._put(step.thread, lambda encoder: encoder.step(pending), sent, pending.step)
 
-    def record_outcome(self, thread: object, outcome: float, **details: Any) -> None:
-        """Say how a thread ended, as a number or a bool: higher is better. A later call replaces an earlier one."""
-        if not isinstance(outcome, int | float) or not math.isfinite(outcome):
-            raise ValueError(f"an outcome is a number or a bool, not {outcome!r}")
-        if self._is_sampled(str(thread)):
-            data = as_data(details)
-            self._put(str(thread), lambda encoder: encoder.outcome(float(outcome), data))
+    def record_outcome(self, thread: object, outcome: float | Mapping[str, float], **details: Any) -> None:
+        """Say how a thread ended, as a number or a bool: higher is better. A later call replaces an earlier one.
+
+        A mapping gives several outcomes, each under its name.
+        """
+        named = dict(outcome) if isinstance(outcome, Mapping) else {MAIN_OUTCOME: outcome}
+        for name, value in named.items():
+            if not isinstance(name, str) or not name:
+                raise ValueError(f"an outcome's name must be text, not {name!r}")
+            if not isinstance(value, int | float) or not math.isfinite(value):
+                raise ValueError(f"an outcome is a number or a bool, not {value!r}")
+        if not self._is_sampled(str(thread)):
+            return
+        data = as_data(details)
+        main = named.pop(MAIN_OUTCOME, None)
+        if main is not None:
+            self._put(str(thread), lambda encoder: encoder.outcome(float(main), data))
+        if named:
+            self._put(str(thread), lambda encoder: encoder.named_outcomes(named, data))
+
+    def tag(self, thread: object, tags: Tags) -> None:
+        """Add tags to a thread: one, a list of them, or a mapping, whose items become "key=value"."""
+        texts = tags_in(tags)
+        if not texts:
+            raise ValueError("name the tags to add")
+        # A thread that was imported is in the log whatever the sample.
+        if self._is_sampled(str(thread)) or self._store.known([str(thread)]):
+            self._put(str(thread), lambda encoder: encoder.tags(texts))
 
     def flush(self, timeout: float = 30) -> None:
         """Return once all that was recorded so far is on disk or counted as dropped; else raise `LogError`."""
@@ -141,9 +180,28 @@ class BoundaryLog:
                     del decision["kind"], decision["frame"], decision["messages"]
                     yield decision
 
+    def timeline(self, thread: object) -> Timeline:
+        """Return each call of the model in a thread, with the view that it was sent."""
+        self.flush()
+        found = self._thread(str(thread))
+        if not found.rows:
+            raise ValueError(f"the log has no thread {str(thread)!r}")
+        return timeline_of(found)
+
     def by_policy(self, selection: Selection = _EVERYTHING) -> list[dict[str, Any]]:
-        """Return totals for each policy. A thread's outcome counts for the policy of its latest real step."""
-        return compare_arms(self._threads(selection), selection)
+        """Return totals for each policy. The outcome of a thread that saw several policies is counted apart."""
+        return total_arms(self._threads(selection), selection)
+
+    def unknown_threads(self) -> list[str]:
+        """List the threads that were given an outcome or a tag, and of which the log has nothing else."""
+        self.flush()
+        return self._store.threads(without_history=True)
+
+    def policies(self) -> list[dict[str, Any]]:
+        """Return each policy, oldest first, with its settings, its prompts, and when it was in force."""
+        self.flush()
+        with self._store.transaction() as connection:
+            return history_of(Registry(self._store, connection))
 
     def conversations(self, selection: Selection = _EVERYTHING) -> Iterator[Conversation]:
         """Yield the whole conversations of each thread in which the selection takes something."""
@@ -156,51 +214,111 @@ class BoundaryLog:
         if Path(path).resolve() == Path(self._store.name).resolve():
             raise ValueError(f"{path} is the log itself: export to another file")
         rows_by_thread = (thread.selected(selection) for thread in self._threads(selection))
-        return _totals(write_export(Path(path), rows_by_thread))
+        with self._store.transaction() as connection:
+            policies = Registry(self._store, connection).read("policy")
+        return _totals(write_export(Path(path), with_policies(rows_by_thread, policies)))
 
     def import_from(
-        self, source: str | PathLike[str] | Iterable[Conversation], messages_key: str = "messages"
+        self,
+        source: str | PathLike[str] | Iterable[Conversation],
+        messages_key: str = "messages",
+        *,
+        restore_erased: bool = False,
     ) -> dict[str, int]:
         """Add an export, a file of conversations, or a checkpointer's threads: all of it, or on an error nothing.
 
+        Threads that were erased from this log are left out with a `LogWarning`, unless `restore_erased` is true.
         Returns how many threads and boundaries were new.
         """
         self.flush()
         rows = self._rows_in(source, messages_key)
         with self._store.transaction(writes=True) as connection:
+            registry = Registry(self._store, connection)
+            if not restore_erased:
+                rows = without_erased(rows, registry, are_dated=_is_export(source))
             before = Counter(self._store.count(connection))
-            self._store.write(connection, rows)
+            self._store.write(connection, without_policies(rows, registry))
             after = Counter(self._store.count(connection))
         return _totals(after - before)
 
-    def forget(self, *threads: object) -> int:
-        """Erase the threads. Returns how many the log had."""
+    def forget(self, *threads: object, tags: Tags = (), dry_run: bool = False) -> int:
+        """Erase the threads, or those that have all of the tags. Returns how many the log had."""
         if any(isinstance(thread, list | tuple | set) for thread in threads):
             raise TypeError("pass each thread as an argument of its own: forget(*threads)")
+        texts = tags_in(tags)
+        if threads and texts:
+            raise ValueError("forget takes either threads or tags")
         self.flush()
-        return self._store.erase([str(thread) for thread in threads])
+        names = self._store.tagged(texts) if texts else list(dict.fromkeys(map(str, threads)))
+        if dry_run:
+            return len(self._store.known(names))
+        return erase(self._store, names, texts)
 
-    def prune(self, older_than: timedelta) -> int:
-        """Erase each thread in which nothing has been recorded for this long. Returns how many."""
+    def prune(self, older_than: timedelta, *, tags: Tags = (), dry_run: bool = False) -> int:
+        """Erase each thread that has all of the tags and has been idle for this long. Returns how many."""
         if not isinstance(older_than, timedelta):
             raise TypeError(f"older_than must be a timedelta, such as timedelta(days=30), not {older_than!r}")
         if older_than < timedelta(0):
             raise ValueError("that time is in the future, so every thread would be erased")
         self.flush()
         idle = self._store.threads(idle_since=datetime.now(UTC) - older_than)
-        return self._store.erase(idle)
+        if texts := tags_in(tags):
+            idle = sorted(set(idle) & set(self._store.tagged(texts)))
+        return len(idle) if dry_run else erase(self._store, idle)
+
+    def _calls_of(self, step: StepRecord, transcript: Chain | None) -> list[tuple[CallRecord, Chain | None]]:
+        calls = []
+        for call in step.calls:
+            view = self._transcripts.view(step, call, transcript)
+            calls.append((replace(call, view=(), versions=()), view))
+        return calls
+
+    def _after_write(self, jobs: list[Job]) -> None:
+        """The steps are safe by now, and nothing that fails here may cost one."""
+        chores: list[Callable[[], None]] = [partial(self._policies.note, jobs)]
+        if self._retention:
+            chores.append(self._retention.sweep_if_due)
+        for chore in chores:
+            try:
+                chore()
+            except Exception as error:
+                cause = str(error) if isinstance(error, LogError) else type(error).__name__
+                if cause != self._last_complaint:
+                    log(logging.WARNING, "pairctx.log.upkeep_failed", cause=cause)
+                self._last_complaint = cause
 
     def _is_sampled(self, thread: str) -> bool:
         return in_share(thread, self._sample, "sample")
 
-    def _put(self, thread: str, encode: Callable[[Encoder], None], sent: Sent | None = None) -> None:
+    def _put(
+        self, thread: str, encode: Callable[[Encoder], None], sent: Sent | None = None, step: StepRecord | None = None
+    ) -> None:
         flush_when_worker_ends(os.getpid())
-        self._writer.put(Job(thread, datetime.now(UTC), encode, sent))
+        self._writer.put(Job(thread, datetime.now(UTC), encode, sent, step))
 
     def _threads(self, selection: Selection) -> Iterator[Thread]:
-        self.flush()
-        names = sorted(set(selection.threads)) or self._store.threads()
+        for complaint in self._unknown_in(selection):
+            warnings.warn(complaint, LogWarning, stacklevel=3)
+        names = sorted(set(selection.threads))
+        if selection.tags:
+            tagged = self._store.tagged(tags_in(selection.tags))
+            names = sorted(set(names) & set(tagged)) if names else tagged
+        elif not names:
+            names = self._store.threads()
         return map(self._thread, names)
+
+    def _unknown_in(self, selection: Selection) -> list[str]:
+        """Say which of the names in a selection the log has never met."""
+        self.flush()
+        complaints = []
+        for thread in sorted(set(selection.threads) - set(self._store.known(selection.threads))):
+            complaints.append(f"the log has no thread {thread!r}")
+        for tag in tags_in(selection.tags):
+            if not self._store.tagged([tag]):
+                complaints.append(f"no thread in the log has the tag {tag!r}")
+        if selection.policy is not None and not self._store.names_policy(selection.policy):
+            complaints.append(f"no step in the log ran under a policy with the name or hash {selection.policy!r}")
+        return complaints
 
     def _thread(self, name: str) -> Thread:
         return Thread(name, self._store.read(name))
@@ -211,7 +329,7 @@ class BoundaryLog:
             yield from self._rows_of(source)
         elif is_database(os.fspath(source)):
             yield from self._rows_of(read_checkpoints(source, messages_key))
-        elif not Path(source).is_dir() and is_export(Path(source)):
+        elif _is_export(source):
             yield from self._redacted(read_export(Path(source)))
         else:
             yield from self._rows_of(stream_conversations(source))
@@ -234,6 +352,12 @@ class BoundaryLog:
 
     def _after_fork(self) -> None:
         self._transcripts = Transcripts()  # another of the parent's threads may have held its lock
+
+
+def _is_export(source: object) -> bool:
+    if not isinstance(source, str | PathLike) or is_database(os.fspath(source)):
+        return False
+    return not Path(source).is_dir() and is_export(Path(source))
 
 
 def _totals(counts: Counter[str]) -> dict[str, int]:

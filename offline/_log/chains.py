@@ -1,6 +1,7 @@
 """Lists that share their beginnings, so that a step waiting to be written costs only what it added."""
 
 import copy
+import operator
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from cachetools import LRUCache
 from langchain_core.messages import BaseMessage, SystemMessage
 
 from pairctx.middleware import StepRecord
+from pairctx.middleware._engine import CallRecord
 from pairctx.middleware._messages import as_message
 from pairctx.middleware._view import bytes_in
 
@@ -68,9 +70,12 @@ class Transcript:
         self._sizes: list[int] = []
 
     def update(self, step: StepRecord) -> Chain | None:
-        system_count = _count_leading_system(step.transcript)
-        messages = step.transcript[system_count:]
-        versions = list(zip(step.versions[system_count:], map(_extras, messages), strict=False))
+        return self.follow(step.transcript, step.versions)
+
+    def follow(self, whole: Sequence[Any], digests: Sequence[str]) -> Chain | None:
+        system_count = _count_leading_system(whole)
+        messages = whole[system_count:]
+        versions = list(zip(digests[system_count:], map(_extras, messages), strict=False))
         self._keep_only(self._count_unchanged(versions))
 
         end = self._links[-1] if self._links else None
@@ -80,7 +85,7 @@ class Transcript:
             self._sizes.append(bytes_in(message))
         self._versions = versions
         self.size = sum(self._sizes)
-        return _after_system(step.transcript[:system_count], end)
+        return _after_system(whole[:system_count], end)
 
     def _keep_only(self, count: int) -> None:
         del self._links[count:]
@@ -97,17 +102,26 @@ class Transcript:
 
 
 class Transcripts:
-    """The transcripts of the threads that were recorded most lately, up to a number of bytes."""
+    """The transcripts and views of the threads that were recorded most lately, up to a number of bytes."""
 
     def __init__(self) -> None:
-        self._cache = LRUCache[tuple[str, str | None], Transcript](_MOST_BYTES, _charge_for)
+        self._cache = LRUCache[tuple[str, str | None, str], Transcript](_MOST_BYTES, _charge_for)
         self._lock = threading.Lock()
 
     def update(self, step: StepRecord) -> Chain | None:
-        key = (step.thread, step.site.node)
+        return self._follow((step.thread, step.site.node, "transcript"), step.transcript, step.versions)
+
+    def view(self, step: StepRecord, call: CallRecord, transcript: Chain | None) -> Chain | None:
+        if len(call.view) == len(step.transcript) and all(map(operator.is_, call.view, step.transcript)):
+            return transcript
+        return self._follow((step.thread, step.site.node, "view"), call.view, call.versions)
+
+    def _follow(
+        self, key: tuple[str, str | None, str], messages: Sequence[Any], digests: Sequence[str]
+    ) -> Chain | None:
         with self._lock:
             transcript = self._cache.pop(key, None) or Transcript()  # so that a parallel step cannot see it change
-        end = transcript.update(step)
+        end = transcript.follow(messages, digests)
         with self._lock:
             self._cache[key] = transcript
         return end

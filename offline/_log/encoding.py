@@ -1,6 +1,6 @@
 """Turn what the agent did into rows, with each message stored once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from pairctx.middleware import StepRecord
-from pairctx.middleware._engine import BoundaryRecord, GraphState
+from pairctx.middleware._engine import BoundaryRecord, CallRecord, GraphState
 from pairctx.middleware._messages import as_data, as_message, digest, text_of
 from pairctx.triggers import Decision, features
 from pairctx.triggers._signals import Activity
@@ -18,15 +18,22 @@ from .chains import Chain, chain, chain_of_messages, links_of
 from .redaction import Redaction
 from .rows import (
     AnyRow,
+    Arm,
     BoundaryRow,
+    CallRow,
     ConversationRow,
     LinkRow,
     MessageRow,
+    NamedOutcomeRow,
     OutcomeRow,
     RowT,
     StepRow,
+    TagRow,
+    Trial,
     ValueRow,
     Verdict,
+    note_id,
+    timestamp,
 )
 
 
@@ -43,6 +50,13 @@ class PendingStep:
     views: list[tuple[Chain | None, Chain | None]]
     """The views before and after each of the step's boundaries."""
     snapshot: str | None = None
+    calls: Sequence[tuple[CallRecord, Chain | None]] = ()
+    """Each call with its view. Offline work leaves them out."""
+
+    @property
+    def has_own_views(self) -> bool:
+        """Whether any view differs from the transcript, and so may hold text that we derived from it."""
+        return bool(self.views) or self.replaced or any(view is not self.transcript for _, view in self.calls)
 
     @classmethod
     def of(cls, step: StepRecord, transcript: Chain | None) -> "PendingStep":
@@ -98,6 +112,14 @@ class Encoder:
             messages=self.link(pending.end),
         )
         self.add(row)
+        for call, view in pending.calls:
+            self._call(step, row, call, self.link(view))
+        if pending.calls:
+            self.tags(step.site.tags)
+
+    def tags(self, tags: Iterable[str]) -> None:
+        for tag in tags:
+            self.add(TagRow(**self._common, id=note_id("tag", tag), tag=tag))
 
     def conversation(self, conversation: Conversation) -> None:
         messages = self.link(chain(conversation.messages))
@@ -114,6 +136,10 @@ class Encoder:
     def outcome(self, outcome: float, details: dict[str, Any]) -> None:
         self.add(OutcomeRow(**self._common, id="outcome", outcome=outcome, details=details))
 
+    def named_outcomes(self, outcomes: dict[str, float], details: dict[str, Any]) -> None:
+        id = note_id("named-outcome", timestamp(self.time), list(outcomes))
+        self.add(NamedOutcomeRow(**self._common, id=id, outcomes=outcomes, details=details))
+
     def link(self, end: Chain | None) -> str | None:
         """Add rows for the part of a chain that is not stored yet, and return the chain's id."""
         missing = []
@@ -128,6 +154,25 @@ class Encoder:
     def add(self, row: AnyRow) -> None:
         self.rows.append(self._redacted(row))
 
+    def _call(self, step: StepRecord, step_row: StepRow, call: CallRecord, view: str | None) -> None:
+        row = CallRow(
+            **step_row.model_dump(include={"thread", "step", "policy", "policy_hash", "frame", "messages"}),
+            id=note_id("call", step_row.id, timestamp(call.time), call.error),
+            time=call.time,
+            step_id=step_row.id,
+            node=step.site.node,
+            trial=_trial_of(step),
+            tokens=call.tokens,
+            request_tokens=call.tokens + step.frame_tokens,
+            is_watched=call.is_watched,
+            error=call.error,
+            model=step.frame.model or _last_model_in(step.reply),
+            usage={} if call.error else _billed(_usage_of(step)),
+            boundary=call.in_force,
+            view=view,
+        )
+        self.add(row)
+
     def _transcript(self, pending: PendingStep) -> str | None:
         """Add the transcript. What redaction takes out of it must then stay out of the views."""
         if not self._redaction:
@@ -137,7 +182,7 @@ class Encoder:
         remnants.is_in_transcript = True
         transcript = self.link(pending.transcript)
         remnants.is_in_transcript = False
-        if pending.views or pending.replaced:
+        if pending.has_own_views:
             for link in links_of(pending.transcript):
                 remnants.removed.update(link.removed)
         return transcript
@@ -285,6 +330,30 @@ def _usage_of(step: StepRecord) -> dict[str, Any]:
     if not step.reply:
         return {}
     return getattr(step.reply[0], "usage_metadata", None) or {}
+
+
+def _billed(usage: dict[str, Any]) -> dict[str, int]:
+    if not usage:
+        return {}
+    details = usage.get("input_token_details") or {}
+    return {
+        "input": usage.get("input_tokens") or 0,
+        "output": usage.get("output_tokens") or 0,
+        "cache_read": details.get("cache_read") or 0,
+        "cache_write": details.get("cache_creation") or 0,
+    }
+
+
+def _trial_of(step: StepRecord) -> Trial | None:
+    if not step.deployment or not step.deployment.policy.canary:
+        return None
+    control = step.deployment.policy
+    canary = step.deployment.policy.canary
+    return Trial(
+        control=Arm(control.name, control.hash),
+        canary=Arm(canary.policy.name, canary.policy.hash),
+        share=canary.share,
+    )
 
 
 def _last_model_in(view: Sequence[Any]) -> Any:

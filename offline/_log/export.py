@@ -13,7 +13,7 @@ from pairctx.middleware._messages import digest, is_data
 
 from .._errors import FileFormatError
 from .._files import private_file
-from .rows import FORMAT, ROWS, AnyRow, Content, LinkRow, MessageRow, dump, parse
+from .rows import FORMAT, AnyRow, Content, LinkRow, MessageRow, dump, parse, row_from
 from .thread import message_from
 
 _HEADER_KIND = "pairctx-export"
@@ -134,7 +134,7 @@ class _Parser:
 def _row(data: Any) -> AnyRow:
     if not is_data(data, _DEEPEST):
         raise ValueError(f"the JSON is nested over {_DEEPEST} deep, or has a number that is not finite")
-    row = ROWS.validate_python(data)
+    row = row_from(data)
     if isinstance(row, MessageRow):
         _check_message(row)
     return row

@@ -21,7 +21,20 @@ from pairctx.middleware._literals import (
 )
 
 from .remnants import PLACEHOLDER_START, Remnants
-from .rows import BoundaryRow, LinkRow, MessageRow, OutcomeRow, Row, RowT, ValueRow, WorkRow
+from .rows import (
+    BoundaryRow,
+    CallRow,
+    LinkRow,
+    MessageRow,
+    NamedOutcomeRow,
+    OutcomeRow,
+    PolicyRow,
+    Row,
+    RowT,
+    TagRow,
+    ValueRow,
+    WorkRow,
+)
 
 Redact = Callable[[str], str]
 
@@ -75,6 +88,16 @@ class Redaction:
             return {"message_id": scrubbed(row.message_id, self._scrub_matches)}
         if isinstance(row, BoundaryRow):
             return {"redacted": True, "outlines": {}, "snapshot": None, "model": scrubbed(row.model, self._scrub)}
+        if isinstance(row, CallRow):
+            return {"model": scrubbed(row.model, self._scrub_matches)}
+        if isinstance(row, TagRow):
+            return {"tag": self._scrub_matches(row.tag, "")}
+        if isinstance(row, PolicyRow):
+            prompts = {hash: self._scrub_matches(text, "") for hash, text in row.prompts.items()}
+            return {"settings": scrubbed(row.settings, self._scrub_matches), "prompts": prompts}
+        if isinstance(row, NamedOutcomeRow):
+            outcomes = {self._scrub_matches(name, ""): value for name, value in row.outcomes.items()}
+            return {"outcomes": outcomes, "details": scrubbed(row.details, self._scrub)}
         if isinstance(row, OutcomeRow):
             return {"details": scrubbed(row.details, self._scrub)}
         if isinstance(row, WorkRow):

@@ -2,17 +2,24 @@
 
 Content rows (messages, values and links) are named by a digest, so each is stored once in a thread. The other rows
 say what happened, and refer to content by its id: a field such as `transcript`, `messages` or `frame` holds such an id.
+
+The first release refuses a kind or a field that it does not know. So each later kind is a *note*, which is stored as
+the data of a value that nothing refers to. That release reads past a note, and erases it with its thread.
 """
 
 import json
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter
 
+from pairctx.middleware._messages import digest
+
 FORMAT = 1
+NOTE = "note:"
+MAIN_OUTCOME = "outcome"
 
 
 def _finite(number: float | None) -> float | None:
@@ -200,8 +207,91 @@ class WorkRow(Row):
         yield self.messages
 
 
+class Arm(NamedTuple):
+    """One version of a policy."""
+
+    name: str
+    hash: str
+
+
+class Note(Row):
+    """A note never changes. One from a later release may have more fields."""
+
+    model_config = ConfigDict(extra="ignore", frozen=True)
+
+
+class Trial(Strict):
+    """A canary that runs beside its control."""
+
+    control: Arm
+    canary: Arm
+    share: float
+
+
+class CallRow(Note):
+    """One attempt at a step. Its time is when the view was sent."""
+
+    kind: Literal["call"] = "call"
+    step_id: str
+    step: int
+    node: str | None
+    policy: str
+    policy_hash: str
+    trial: Trial | None = None
+    tokens: int
+    request_tokens: int
+    """Our count with the system prompt and the tools."""
+    is_watched: bool
+    error: str | None = None
+    model: str | None = None
+    usage: dict[str, int] = {}
+    """What the provider reported: "input", "output", "cache_read" and "cache_write"."""
+    boundary: str | None = None
+    frame: str
+    messages: str | None = None
+    """The transcript after the step."""
+    view: str | None = None
+
+    def _references(self) -> Iterator[str | None]:
+        yield from (self.frame, self.messages, self.view)  # redaction must meet a transcript before its view
+
+
+class TagRow(Note):
+    """Its id is a digest of the tag before redaction, so that a customer's threads can always be found and erased."""
+
+    kind: Literal["tag"] = "tag"
+    tag: str
+
+
+class NamedOutcomeRow(Note):
+    kind: Literal["named-outcome"] = "named-outcome"
+    outcomes: dict[str, Annotated[float, Field(allow_inf_nan=False)]]
+    details: dict[str, Any]
+
+
+class ArmRow(Note):
+    """A policy that the thread also ran under, in an export that leaves out those steps."""
+
+    kind: Literal["arm"] = "arm"
+    arm: Arm
+
+
+class PolicyRow(Note):
+    """A policy that an export names. A database keeps these apart from its threads (`registry.py`)."""
+
+    kind: Literal["policy"] = "policy"
+    name: str
+    hash: str
+    settings: dict[str, Any]
+    prompts: dict[str, str]
+    """The text of each, by its hash."""
+
+
+_NOTE_KINDS = ("call", "tag", "named-outcome", "arm", "policy")
+
+AnyNote = CallRow | TagRow | NamedOutcomeRow | ArmRow | PolicyRow
 Content = MessageRow | ValueRow | LinkRow
-AnyRow = Content | StepRow | BoundaryRow | ConversationRow | OutcomeRow | WorkRow
+AnyRow = Content | StepRow | BoundaryRow | ConversationRow | OutcomeRow | WorkRow | AnyNote
 RowT = TypeVar("RowT", bound=Row)
 ROWS: TypeAdapter[AnyRow] = TypeAdapter(Annotated[AnyRow, Field(discriminator="kind")])
 
@@ -211,7 +301,24 @@ def parse(text: str) -> Any:
     return json.loads(text, parse_constant=lambda constant: None)
 
 
+def note_id(kind: str, *parts: Any) -> str:
+    return f"{NOTE}{kind}:{digest(*parts)}"
+
+
+def row_from(data: Any) -> AnyRow:
+    """Undo `dump`. A note of a kind that a later release added stays a value."""
+    row = ROWS.validate_python(data)
+    if not (isinstance(row, ValueRow) and row.id.startswith(NOTE) and isinstance(row.data, dict)):
+        return row
+    if row.data.get("kind") not in _NOTE_KINDS:
+        return row
+    return ROWS.validate_python(row.data | {"thread": row.thread, "id": row.id, "time": row.time})
+
+
 def dump(row: AnyRow) -> dict[str, Any]:
+    if isinstance(row, Note):
+        data = row.model_dump(exclude={"thread", "id", "time"}, exclude_none=True)
+        return {"kind": "value", "thread": row.thread, "id": row.id, "time": timestamp(row.time), "data": data}
     return {"kind": row.kind, **row.model_dump(), "time": timestamp(row.time)}
 
 

@@ -1,10 +1,14 @@
-"""Choose part of a log, by thread, policy and time."""
+"""Choose part of a log, by thread, tag, policy and time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from pairctx.middleware._engine import tags_in
+
 from .rows import Row
+
+Tags = str | Sequence[str] | Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -16,12 +20,19 @@ class Selection:
     """The policy's name or its hash."""
     since: datetime | None = None
     until: datetime | None = None
+    tags: Tags = ()
+    """A thread must have every one of them."""
 
     def __post_init__(self) -> None:
         if isinstance(self.threads, str):
             object.__setattr__(self, "threads", [self.threads])
+        object.__setattr__(self, "tags", tuple(tags_in(self.tags)))
         if not all(isinstance(time, datetime | None) for time in (self.since, self.until)):
             raise TypeError("since and until must be datetimes, such as datetime.now() - timedelta(days=7)")
+
+    @property
+    def _takes_whole_threads(self) -> bool:
+        return self.policy is None and self.since is None and self.until is None
 
     def _takes(self, row: Row) -> bool:
         """Tell whether the row has the right time and policy. Threads are chosen before their rows are read."""

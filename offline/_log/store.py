@@ -18,7 +18,7 @@ from pairctx.middleware._messages import digest
 
 from .._databases import database_url
 from .._errors import FileFormatError, LogError
-from .rows import FORMAT, ROWS, AnyRow, dump, parse, timestamp
+from .rows import FORMAT, NOTE, AnyRow, dump, note_id, parse, row_from, timestamp
 
 _KEY = ("thread", "kind", "id")
 _CONTENT = ("message", "value", "link")
@@ -69,8 +69,8 @@ class Store:
         else:
             self.name = self.url.render_as_string().partition("?")[0]  # the query may hold a password
             self._engine = _create_engine(self.url, connect_timeout=_TIMEOUT_SECONDS)
-        self._dialect: Any = sqlite if self.is_sqlite else postgresql
-        self._upsert = _upsert(self._dialect)
+        self.dialect: Any = sqlite if self.is_sqlite else postgresql
+        self._upsert = _upsert(self.dialect)
 
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[sa.Connection]:
@@ -116,45 +116,77 @@ class Store:
         self._in_use = threading.RLock()
         self._engine.dispose(close=False)
 
+    def has(self, connection: sa.Connection, table: sa.Table) -> bool:
+        return _has(connection, table)
+
+    def create(self, connection: sa.Connection, table: sa.Table) -> None:
+        self._wait_for_others(connection)
+        table.create(connection, checkfirst=True)
+
     def write(self, connection: sa.Connection, rows: Iterable[AnyRow]) -> None:
         remaining = iter(rows)
         while batch := _next_batch(remaining):
             connection.execute(self._upsert, batch)
 
     def content_ids(self, connection: sa.Connection, thread: str) -> set[str]:
-        return set(connection.scalars(_select_content_ids(thread, self._dialect)))
+        return set(connection.scalars(_select_content_ids(thread, self.dialect)))
 
     def holds(self, connection: sa.Connection, thread: str, content_id: str) -> bool:
-        query = _select_content_ids(thread, self._dialect).where(_rows.c.id == content_id)
+        query = _select_content_ids(thread, self.dialect).where(_rows.c.id == content_id)
         return connection.scalar(query) is not None
 
     def join_requests(self, requests: Mapping[str, Sequence[str]]) -> dict[str, str]:
         """Note each run's request, given before those that it extends. Return the thread that each run belongs in."""
         threads = {}
         with self.transaction(writes=True) as connection:
-            if not _has(connection, _requests):
-                self._wait_for_others(connection)
-                _requests.create(connection, checkfirst=True)
+            if not self.has(connection, _requests):
+                self.create(connection, _requests)
             for run, (request, *shorter) in requests.items():
                 threads[run] = _claim_longest(connection, shorter) or run
-                insert = self._dialect.insert(_requests).values(id=request, thread=threads[run], can_be_joined=True)
+                insert = self.dialect.insert(_requests).values(id=request, thread=threads[run], can_be_joined=True)
                 connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_={"can_be_joined": False}))
         return threads
 
-    def threads(self, *, idle_since: datetime | None = None, boundary: str | None = None) -> list[str]:
-        """List the threads: all, those idle since a time, or those with a boundary whose id starts with `boundary`."""
+    def threads(
+        self, *, idle_since: datetime | None = None, boundary: str | None = None, without_history: bool = False
+    ) -> list[str]:
+        """List the threads, or those that fit. `boundary` is the start of the id of one that they must have."""
         query = sa.select(_rows.c.thread).group_by(_rows.c.thread)
         if idle_since:
             query = query.having(_last_activity() < timestamp(idle_since))
+        if without_history:
+            is_history = _rows.c.kind.not_in(("outcome", "value"))
+            query = query.having(sa.func.count(sa.case((is_history, 1))) == 0)
         if boundary:
             query = query.where(_rows.c.kind == "boundary", _rows.c.id.startswith(boundary, autoescape=True))
         with self.transaction() as connection:
             names = {_name_behind(connection, key) for key in connection.scalars(query).all()}
         return sorted(names)  # in Python, since databases collate differently
 
+    def tagged(self, tags: Sequence[str]) -> list[str]:
+        """List the threads that have every one of the tags."""
+        ids = {note_id("tag", tag) for tag in tags}
+        query = sa.select(_rows.c.thread).where(_rows.c.kind == "value", _rows.c.id.in_(ids))
+        query = query.group_by(_rows.c.thread).having(sa.func.count() == len(ids))
+        with self.transaction() as connection:
+            return sorted({_name_behind(connection, key) for key in connection.scalars(query).all()})
+
+    def known(self, threads: Iterable[str]) -> list[str]:
+        """Return those of the threads that have any row."""
+        with self.transaction() as connection:
+            return [thread for thread in threads if _any(connection, _is_of(thread, self.dialect))]
+
+    def names_policy(self, name_or_hash: str) -> bool:
+        text = json.dumps(name_or_hash)
+        fields = _rows.c.fields
+        # LIKE would ignore letter case in SQLite.
+        holds = [sa.func.replace(fields, f'"{key}":{text}', "") != fields for key in ("policy", "policy_hash")]
+        with self.transaction() as connection:
+            return _any(connection, _rows.c.kind.in_(("step", "boundary")) & sa.or_(*holds))
+
     def read(self, thread: str) -> list[AnyRow]:
         """Return a thread's rows, oldest first."""
-        query = sa.select(_rows).where(_is_of(thread, self._dialect))
+        query = sa.select(_rows).where(_is_of(thread, self.dialect))
         with self.transaction() as connection:
             records = connection.execute(query).mappings().all()
         oldest_first = sorted(records, key=lambda record: (record["time"], record["kind"], record["id"]))
@@ -172,17 +204,21 @@ class Store:
 
     def erase(self, threads: Sequence[str]) -> int:
         """Delete the threads, and leave no copy of them in SQLite's files. Return how many there were."""
+        erased = self.delete(threads)
+        with self._using():
+            self._vacuum()
+        return erased
+
+    def delete(self, threads: Sequence[str]) -> int:
         erased = 0
         with self.transaction(writes=True) as connection:
-            has_requests = _has(connection, _requests)
+            has_requests = self.has(connection, _requests)
             for thread in threads:
-                deleted = connection.execute(_rows.delete().where(_is_of(thread, self._dialect)))
+                deleted = connection.execute(_rows.delete().where(_is_of(thread, self.dialect)))
                 if deleted.rowcount > 0:
                     erased += 1
                 if has_requests:
                     connection.execute(_requests.delete().where(_requests.c.thread == _key_for(thread)))
-        with self._using():
-            self._vacuum()
         return erased
 
     def _vacuum(self) -> None:
@@ -320,8 +356,13 @@ def _has(connection: sa.Connection, table: sa.Table) -> bool:
     return sa.inspect(connection).has_table(table.name)
 
 
+def _any(connection: sa.Connection, condition: Any) -> bool:
+    return connection.scalar(sa.select(_rows.c.id).where(condition).limit(1)) is not None
+
+
 def _select_content_ids(thread: str, dialect: Any) -> Any:
-    return sa.select(_rows.c.id).where(_is_of(thread, dialect), _rows.c.kind.in_(_CONTENT))
+    is_content = _rows.c.kind.in_(_CONTENT) & ~_rows.c.id.startswith(NOTE)
+    return sa.select(_rows.c.id).where(_is_of(thread, dialect), is_content)
 
 
 def _last_activity() -> Any:
@@ -329,6 +370,7 @@ def _last_activity() -> Any:
     # Offline work on a thread does not make its data any younger.
     is_simulated = _rows.c.fields.contains('"simulated":true')
     is_real = _rows.c.kind.in_(("step", "conversation", "outcome")) & ~is_simulated
+    is_real |= _rows.c.id.startswith(f"{NOTE}named-outcome:")
     latest_real = sa.func.max(sa.case((is_real, _rows.c.time)))
     return sa.func.coalesce(latest_real, sa.func.max(_rows.c.time))
 
@@ -372,4 +414,4 @@ def _columns(row: AnyRow) -> dict[str, str]:
 def _row_from(record: sa.RowMapping) -> AnyRow:
     columns = dict(record)
     fields = parse(columns.pop("fields"))
-    return ROWS.validate_python(columns | fields)
+    return row_from(columns | fields)

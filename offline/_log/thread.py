@@ -1,6 +1,7 @@
 """One thread's rows, read back as boundaries and conversations."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -11,24 +12,33 @@ from pairctx.middleware._view import block_in
 
 from .._importers import Conversation
 from .rows import (
+    MAIN_OUTCOME,
     AnyRow,
+    Arm,
+    ArmRow,
     BoundaryFacts,
     BoundaryRow,
+    CallRow,
     Content,
     ConversationRow,
     LinkRow,
     MessageRow,
+    NamedOutcomeRow,
     OutcomeRow,
     Resumption,
     RowT,
     StepRow,
+    TagRow,
     WorkRow,
+    note_id,
     timestamp,
 )
 from .selection import Selection
 
 HORIZON = 5
 """How many tool calls after a boundary are examined for its effect."""
+
+_OF_THE_THREAD = OutcomeRow | NamedOutcomeRow | TagRow | ArmRow
 
 
 class Boundary(Resumption):
@@ -109,6 +119,36 @@ class Thread:
             return imported[0].outcome
         return None
 
+    @cached_property
+    def outcomes(self) -> dict[str, float]:
+        """The latest value of each named outcome. The one with no name is under "outcome"."""
+        outcomes = {} if self.outcome is None else {MAIN_OUTCOME: self.outcome}
+        for row in self.of(NamedOutcomeRow):
+            outcomes |= row.outcomes
+        return outcomes
+
+    @property
+    def tags(self) -> list[str]:
+        return sorted(row.tag for row in self.of(TagRow))
+
+    @cached_property
+    def calls(self) -> list[CallRow | StepRow]:
+        """Each real call of the model, oldest first. The first release and offline work record only the step."""
+        recorded = {row.step_id for row in self.of(CallRow)}
+        calls: list[CallRow | StepRow] = []
+        for row in self.rows:
+            if isinstance(row, CallRow) or (isinstance(row, StepRow) and not row.simulated and row.id not in recorded):
+                calls.append(row)
+        return calls
+
+    @cached_property
+    def arms(self) -> dict[Arm, datetime]:
+        """Each policy that the thread really ran under, and from when."""
+        arms = {row.arm: row.time for row in self.of(ArmRow)}
+        for call in self.calls:
+            arms.setdefault(Arm(call.policy, call.policy_hash), call.time)
+        return arms
+
     def boundaries(self, selection: Selection | None = None) -> Iterator[Boundary]:
         rows = self.of(BoundaryRow, selection)
         for row in sorted(rows, key=lambda row: (row.time, row.index)):
@@ -131,11 +171,10 @@ class Thread:
 
     def selected(self, selection: Selection) -> list[AnyRow]:
         """Return the selected rows with all that they need. Each row comes after those that it refers to."""
-        takes_whole_threads = selection == Selection(selection.threads)
-        if takes_whole_threads:
+        if selection._takes_whole_threads:
             return list(self._with_content(self.rows))
 
-        events = [row for row in self.rows if not isinstance(row, Content | OutcomeRow)]
+        events = [row for row in self.rows if not isinstance(row, Content | _OF_THE_THREAD | CallRow)]
         chosen: list[AnyRow] = [row for row in events if selection._takes(row)]
         if not chosen:
             return []
@@ -148,8 +187,18 @@ class Thread:
         for work in self.of(WorkRow):
             if work.about.get("boundary") in boundaries and not selection._takes(work):
                 chosen.append(work)
-        chosen.extend(self.of(OutcomeRow))
+        steps = {row.id for row in chosen if isinstance(row, StepRow)}
+        chosen.extend(call for call in self.of(CallRow) if call.step_id in steps)
+        chosen.extend(row for row in self.rows if isinstance(row, _OF_THE_THREAD))
+        chosen.extend(self._arms_left_out_of(chosen))
         return list(self._with_content(chosen))
+
+    def _arms_left_out_of(self, rows: list[AnyRow]) -> Iterator[ArmRow]:
+        """Without these, a thread that saw two policies would pass in the export as one that saw one."""
+        shown = Thread(self.name, rows).arms
+        for arm, time in self.arms.items():
+            if arm not in shown:
+                yield ArmRow(thread=self.name, id=note_id("arm", *arm), time=time, arm=arm)
 
     def load(self, content_id: str | None) -> Any:
         """Return the value or the list that is stored under an id. An id that is not there gives an empty list."""

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import partial
 from itertools import islice
 
+from pairctx.middleware import StepRecord
 from pairctx.triggers._log import log
 
 from .._errors import LogError
@@ -33,6 +34,8 @@ class Job:
     encode: Callable[[Encoder], None]
     sent: Sent | None = None
     """It is set if the run has no thread id."""
+    step: StepRecord | None = None
+    """It is None for what is said about a thread afterwards: an outcome or a tag."""
     overtaken: int = 0
     """How often it has failed just before another thread's job was written."""
 
@@ -40,7 +43,10 @@ class Job:
 class Writer:
     """Queues jobs and writes them in batches, from a thread that lives only while there is something to write."""
 
-    def __init__(self, store: Store, redact: Redact | None, buffer: int) -> None:
+    def __init__(
+        self, store: Store, redact: Redact | None, buffer: int, after_write: Callable[[list[Job]], None]
+    ) -> None:
+        self._after_write = after_write
         self._store = store
         self._redact = redact
         self._buffer = buffer
@@ -110,6 +116,7 @@ class Writer:
                 batch_size = max(len(jobs) // 2, 1)
             else:
                 self._note_outage(None)
+                self._after_write(jobs)
                 self._finish(jobs)
                 pause = 0 if self._waiting else _GATHER_SECONDS
                 batch_size = min(batch_size * 2, _LARGEST_BATCH)
@@ -162,6 +169,7 @@ class Writer:
         with self._store.transaction(writes=True) as connection:
             if all(self._store.holds(connection, thread, sample) for thread, sample in samples.items()):
                 self._store.write(connection, rows)
+                _report_unknown(threads, stored)
                 return
         self._write(jobs)
 
@@ -192,6 +200,14 @@ class Writer:
         # Warn only as the total passes 1, 2, 4, 8 and so on.
         if self.dropped.bit_length() > before.bit_length():
             log(logging.WARNING, "pairctx.log.dropped", dropped=self.dropped, cause=cause)
+
+
+def _report_unknown(threads: dict[Job, str], stored: dict[str, set[str]]) -> None:
+    """What is said of a thread with no step is kept, since another server may yet write the steps."""
+    with_steps = {thread for job, thread in threads.items() if job.step}
+    for thread in set(threads.values()) - with_steps:
+        if not stored[thread]:
+            log(logging.WARNING, "pairctx.log.unknown_thread", thread=thread)
 
 
 def _backed_off(pause: float) -> float:

@@ -76,7 +76,7 @@ def test_a_thread_id_may_be_any_text(location, tmp_path):
         assert [boundary.thread for boundary in log.boundaries()] == names
         log.export(tmp_path / "export.jsonl")
         assert log.forget(*names) == 5 and list(log.conversations()) == []
-        assert log.import_from(tmp_path / "export.jsonl") == {"threads": 5, "boundaries": 5}
+        assert log.import_from(tmp_path / "export.jsonl", restore_erased=True) == {"threads": 5, "boundaries": 5}
 
 
 @pytest.mark.parametrize("code", ["raise_exception", "program_limit_exceeded", "query_canceled"])
