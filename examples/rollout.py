@@ -13,7 +13,7 @@ from depot import Depot, build_graph
 from stand_in import StandIn
 
 from pairctx.middleware import Compactor
-from pairctx.offline import BoundaryLog, Selection
+from pairctx.offline import BoundaryLog, Selection, judge_canary
 
 ROOMY = 'name = "roomy"\n[trigger]\nkind = "budget"\ntokens = 1000\n'
 TIGHT = 'name = "tight"\n[trigger]\nkind = "budget"\ntokens = 600\n'
@@ -51,6 +51,7 @@ def stage(title, policy):
 stage("1. Deploy", ROOMY)
 stage("2. Shadow a tighter budget", ROOMY + '[shadows.tight]\nkind = "budget"\ntokens = 600\n')
 stage("3. Give it half of the threads", ROOMY + '[canary]\npolicy = "tight/policy.toml"\nshare = 0.5\n')
+print(f"  {judge_canary(log)}")
 stage("4. Promote it", TIGHT)
 print(f"\n5. Export\n  {log.export(folder / 'export.jsonl')} in {folder / 'export.jsonl'}")
 print(f"\nNow try: pairctx log list --by policy --log {folder / 'pairctx.db'}")

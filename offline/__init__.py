@@ -3,12 +3,13 @@
 from ._adapt import Adaptation
 from ._api import Simulation, Sweep, adapt, compare, estimate_adaptation, simulate, sweep, train_trigger, tune
 from ._episodes import Comparison, Episode, Suite
-from ._errors import FileFormatError, LogError, Stopped, SuiteError, TraceWarning
+from ._errors import FileFormatError, LogError, LogWarning, Stopped, SuiteError, TraceWarning
 from ._importers import Conversation, read_conversations, stream_conversations
 from ._jobs import Limits
-from ._log import Boundary, BoundaryLog, Placeholders, Selection
+from ._log import Boundary, BoundaryLog, Call, Placeholders, Selection, Timeline
 from ._replay import Replay, replay
 from ._report import report
+from ._review import CanaryVerdict, Dropped, dropped_at, judge_canary
 from ._train import Judgement
 from ._tune import Tuning
 
@@ -16,13 +17,17 @@ __all__ = [
     "Adaptation",
     "Boundary",
     "BoundaryLog",
+    "Call",
+    "CanaryVerdict",
     "Comparison",
     "Conversation",
+    "Dropped",
     "Episode",
     "FileFormatError",
     "Judgement",
     "Limits",
     "LogError",
+    "LogWarning",
     "Placeholders",
     "Replay",
     "Selection",
@@ -31,11 +36,14 @@ __all__ = [
     "Suite",
     "SuiteError",
     "Sweep",
+    "Timeline",
     "TraceWarning",
     "Tuning",
     "adapt",
     "compare",
+    "dropped_at",
     "estimate_adaptation",
+    "judge_canary",
     "read_conversations",
     "replay",
     "report",

@@ -1,21 +1,36 @@
 """pairctx log"""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from langchain_core.messages import SystemMessage
 
 from pairctx.middleware._messages import as_data
 
 from .._importers import is_database, stream_conversations
-from .._log import BoundaryLog, Placeholders
-from .log_tables import print_arms, print_boundaries, print_decisions
-from .options import DEFAULT_LOG, AsJson, Log, PolicyName, Since, Threads, Until, moment, plain_errors, selection_of
-from .terminal import print_json, print_json_array, print_view, say
+from .._log import BoundaryLog, Call, Placeholders, Selection, Timeline
+from .._review import dropped_at, judge_canary
+from .log_erase import forget, prune
+from .log_show import print_boundary, print_call, print_timeline
+from .log_tables import print_arms, print_boundaries, print_decisions, print_policies, print_verdict
+from .options import (
+    DEFAULT_LOG,
+    AsJson,
+    Log,
+    PolicyName,
+    Since,
+    Tags,
+    Threads,
+    Until,
+    moment,
+    plain_errors,
+    require_known,
+    selection_of,
+)
+from .terminal import print_json, print_json_array, say
 
 app = typer.Typer(no_args_is_help=True, help="The boundary log.")
 
@@ -36,10 +51,12 @@ def list_(
     since: Since = None,
     until: Until = None,
     as_json: AsJson = False,
+    tags: Tags = None,
 ) -> None:
     """List boundaries, compare policies, or list deferred and shadow decisions."""
-    selection = selection_of(threads, policy, since, until)
+    selection = selection_of(threads, policy, since, until, tags)
     with BoundaryLog(log, create=False) as opened:
+        require_known(opened, selection)
         rows: Iterable[dict[str, Any]]
         if by is By.policy:
             rows = opened.by_policy(selection)
@@ -53,33 +70,128 @@ def list_(
 
         if as_json:
             print_json_array(rows)
-        else:
-            print_rows(rows)
+            return
+        print_rows(rows)
+        if by is By.policy:
+            _print_below_arms(opened, selection)
+
+
+def _print_below_arms(log: BoundaryLog, selection: Selection) -> None:
+    if unknown := log.unknown_threads():
+        say(f"Threads with an outcome or a tag and no step: {len(unknown):,}, such as {unknown[0]!r}.")
+    if selection.policy is None and (found := judge_canary(log, selection)):
+        say()
+        print_verdict(found)
 
 
 @app.command()
 @plain_errors()
 def show(
-    id: Annotated[str, typer.Argument(help="A boundary's id, or its beginning.")],
+    id: Annotated[str | None, typer.Argument(help="A boundary's id, or its beginning.")] = None,
+    log: Log = DEFAULT_LOG,
+    as_json: AsJson = False,
+    thread: Annotated[str | None, typer.Option(help="Show this thread's timeline.")] = None,
+    step: Annotated[int | None, typer.Option(help="With --thread: the view that was sent at this step.")] = None,
+    at: Annotated[str | None, typer.Option(help="With --thread: the last view sent by this UTC time or age.")] = None,
+) -> None:
+    """Show what a boundary dropped, a thread's timeline, or the view that its model was sent."""
+    if (id is None) == (thread is None):
+        raise ValueError("give either a boundary's id or --thread")
+    if (step is not None or at is not None) and thread is None:
+        raise ValueError("--step and --at go with --thread")
+    if step is not None and at is not None:
+        raise ValueError("give either --step or --at")
+
+    with BoundaryLog(log, create=False) as opened:
+        if id is not None:
+            _show_boundary(opened, id, as_json=as_json)
+            return
+        timeline = opened.timeline(thread)
+    if step is not None:
+        _show_call(timeline.step(step), timeline, as_json=as_json)
+    elif at is not None:
+        _show_call(timeline.at(moment(at)), timeline, as_json=as_json)
+    elif as_json:
+        print_json(timeline.facts())
+    else:
+        print_timeline(timeline)
+
+
+def _show_boundary(log: BoundaryLog, id: str, *, as_json: bool) -> None:
+    boundary = log.boundary(id)
+    dropped = dropped_at(log, boundary)
+    if as_json:
+        fields = {name: value for name, value in boundary if name != "snapshot"}
+        print_json({"dropped": dropped.facts()} | as_data(fields) | boundary.facts())
+    else:
+        print_boundary(boundary, dropped)
+
+
+def _show_call(call: Call, timeline: Timeline, *, as_json: bool) -> None:
+    if as_json:
+        print_json(call.facts() | {"view": as_data(call.view)})
+    else:
+        print_call(call, timeline)
+
+
+@app.command()
+@plain_errors()
+def verdict(
+    log: Log = DEFAULT_LOG,
+    canary: Annotated[str | None, typer.Option(help="A policy's name or hash. Default: the latest canary.")] = None,
+    control: Annotated[str | None, typer.Option(help="The policy to compare it with.")] = None,
+    since: Since = None,
+    until: Until = None,
+    tags: Tags = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether a canary is better than its control, worse, or undecided."""
+    selection = selection_of(None, None, since, until, tags)
+    with BoundaryLog(log, create=False) as opened:
+        require_known(opened, selection)
+        found = judge_canary(opened, selection, canary=canary, control=control)
+    if found is None:
+        raise ValueError("there are not two policies to compare")
+    if as_json:
+        print_json(as_data(asdict(found)) | {"control": found.control._asdict(), "canary": found.canary._asdict()})
+    else:
+        print_verdict(found)
+
+
+@app.command()
+@plain_errors()
+def policies(
+    name: Annotated[str | None, typer.Argument(help="A policy's name or hash, or a prompt's hash.")] = None,
     log: Log = DEFAULT_LOG,
     as_json: AsJson = False,
 ) -> None:
-    """Show one boundary: its facts, the views before and after it, and what followed."""
+    """List the policies and when each was in force, or show one with its prompt."""
     with BoundaryLog(log, create=False) as opened:
-        boundary = opened.boundary(id)
+        found = opened.policies()
+    if name is not None:
+        found = [policy for policy in found if name in (policy["name"], policy["hash"], *policy["prompts"])]
+        if not found:
+            raise ValueError(f"the log holds no policy or prompt with the name or hash {name!r}")
     if as_json:
-        fields = {name: value for name, value in boundary if name != "snapshot"}
-        print_json(as_data(fields) | boundary.facts())
-        return
+        print_json(found)
+    else:
+        print_policies(found, in_full=name is not None)
 
-    for key, value in boundary.facts().items():
-        if key != "summary":  # the view after the boundary shows it
-            say(f"{key}: {value}")
-    say(f"state: {boundary.state}")
-    system = [SystemMessage(text) for text in boundary.system]
-    print_view(f"Before: {boundary.tokens_before:,} tokens", [*system, *boundary.pre])
-    print_view(f"After: {boundary.tokens_after:,} tokens", boundary.post)
-    print_view("What followed", boundary.afterwards)
+
+@app.command()
+@plain_errors()
+def tag(
+    thread: str,
+    tags: Annotated[list[str], typer.Argument(metavar="TAG...", help="Any text, such as customer=17.")],
+    log: Log = DEFAULT_LOG,
+    as_json: AsJson = False,
+) -> None:
+    """Add tags to a thread."""
+    with BoundaryLog(log, create=False) as opened:
+        require_known(opened, Selection([thread]))
+        opened.tag(thread, tags)
+        opened.flush()
+    _print_counts("Added", {"tags": len(set(tags))}, as_json=as_json)
 
 
 @app.command()
@@ -92,10 +204,13 @@ def export(
     since: Since = None,
     until: Until = None,
     as_json: AsJson = False,
+    tags: Tags = None,
 ) -> None:
     """Write the log, or part of it, to a file that `import` restores."""
+    selection = selection_of(threads, policy, since, until, tags)
     with BoundaryLog(log, create=False) as opened:
-        counts = opened.export(out, selection_of(threads, policy, since, until))
+        require_known(opened, selection)
+        counts = opened.export(out, selection)
         _print_counts("Exported", counts, as_json=as_json)
 
 
@@ -111,45 +226,21 @@ def import_(
     redact: Annotated[list[str] | None, typer.Option(help="Replace what this regex matches. May be repeated.")] = None,
     redact_key: Annotated[str, typer.Option(help="A secret for the placeholders.", envvar="PAIRCTX_REDACT_KEY")] = "",
     as_json: AsJson = False,
+    restore_erased: Annotated[
+        bool, typer.Option("--restore-erased", help="Also add threads that were erased.")
+    ] = False,
 ) -> None:
     """Add an export, recorded conversations or traces, or the threads of a LangGraph checkpointer."""
     is_database(file[0])  # fails on a missing file, before a log is made for it
     source = file[0] if len(file) == 1 else stream_conversations(file)
     placeholders = Placeholders(*redact, key=redact_key) if redact else None
     with BoundaryLog(log, redact=placeholders) as opened:
-        counts = opened.import_from(source, messages_key)
+        counts = opened.import_from(source, messages_key, restore_erased=restore_erased)
         _print_counts("Added", counts, as_json=as_json)
 
 
-@app.command()
-@plain_errors()
-def forget(
-    names: Annotated[list[str] | None, typer.Argument(metavar="THREAD...")] = None,
-    threads: Threads = None,
-    log: Log = DEFAULT_LOG,
-    as_json: AsJson = False,
-) -> None:
-    """Erase threads."""
-    names = (names or []) + (threads or [])
-    if not names:
-        raise ValueError("name the threads to forget")
-    with BoundaryLog(log, create=False) as opened:
-        erased = opened.forget(*names)
-        _print_counts("Erased", {"threads": erased}, as_json=as_json)
-
-
-@app.command()
-@plain_errors()
-def prune(
-    older_than: Annotated[str, typer.Option(help="An age (30d, 12h), or a UTC date.")],
-    log: Log = DEFAULT_LOG,
-    as_json: AsJson = False,
-) -> None:
-    """Erase the threads in which nothing has been recorded for a time."""
-    cutoff = moment(older_than)
-    with BoundaryLog(log, create=False) as opened:
-        erased = opened.prune(datetime.now(UTC) - cutoff)
-        _print_counts("Erased", {"threads": erased}, as_json=as_json)
+app.command()(forget)
+app.command()(prune)
 
 
 def _print_counts(verb: str, counts: dict[str, int], *, as_json: bool) -> None:

@@ -1,12 +1,15 @@
-"""The tables that `pairctx log list` prints."""
+"""The tables that `pairctx log` prints."""
 
+import json
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from .._review import CanaryVerdict, Measure
 from .terminal import print_table, say
 
 _MOST_ROWS = 200
+_WHOLE_FROM = 100
 _TIME_TO_THE_SECOND = len("2024-04-09T12:00:00")
 
 # Each of these maps a key of a row to its heading.
@@ -30,21 +33,6 @@ _DECISION_COLUMNS = {
     "drivers": "Drivers",
     "shadows": "Shadows that said yes",
 }
-_ARM_FIGURES = {
-    "policy_hash": "Hash",
-    "threads": "Threads",
-    "steps": "Steps",
-    "tokens": "Tokens in views",
-    "boundaries": "Boundaries",
-    "deferred": "Deferred",
-    "fallbacks": "Fallbacks",
-    "compressor_tokens": "Compressor tokens",
-    "calls_after": "Calls just after a boundary",
-    "errors_after": "  of which errors",
-    "repeats_after": "  of which repeats",
-    "outcomes": "Outcomes",
-    "mean_outcome": "Mean outcome",
-}
 
 
 def print_boundaries(rows: Iterable[dict[str, Any]]) -> None:
@@ -56,21 +44,111 @@ def print_decisions(rows: Iterable[dict[str, Any]]) -> None:
 
 
 def print_arms(rows: Iterable[dict[str, Any]]) -> None:
-    """Print a column for each policy, and below the table a line for each shadow."""
+    """Print a column for each policy, and below the table its failures and its shadows."""
     arms = list(rows)
-    headings = [_arm_heading(arm) for arm in arms]
-    table = []
-    for key, label in _ARM_FIGURES.items():
-        values = [arm[key] for arm in arms]
-        table.append([label, *values])
-    print_table(["", *headings], table)
+    if not arms:
+        say("Nothing in the log matches.")
+        return
+    columns = [_figures_of(arm) for arm in arms]
+    labels = dict.fromkeys(label for column in columns for label in column)
+    table = [[label, *(column.get(label) for column in columns)] for label in labels]
+    print_table(["", *map(_arm_heading, arms)], table)
 
     for arm in arms:
+        if arm["failures"]:
+            kinds = ", ".join(f"{kind} {count:,}" for kind, count in arm["failures"].items())
+            say(f"Failed calls under {arm['policy']}: {kinds}.")
         for name, counts in arm["shadows"].items():
+            threads = arm["shadow_threads"][name]
             say(
                 f"Shadow {name} said yes at {counts['yes']:,} of {counts['steps']:,} steps, "
-                f"and differed from {arm['policy']} at {counts['differs']:,}."
+                f"and differed from {arm['policy']} at {counts['differs']:,}. "
+                f"It would touch {threads['touched']:,} of {threads['threads']:,} threads."
             )
+
+
+def print_verdict(found: CanaryVerdict) -> None:
+    say(found, style="bold")
+    if found.measures:
+        headings = ["", found.control.name, found.canary.name, "Difference", "Threads", "The canary is"]
+        print_table(headings, map(_measure_row, found.measures), left_columns=1)
+    if found.since and found.until:
+        say(f"Compared from {found.since:%Y-%m-%d %H:%M} to {found.until:%Y-%m-%d %H:%M} UTC.")
+    say(f"Threads left out: {found.saw_both:,} that saw both, and {found.outside:,} that ran while only one did.")
+    if found.estimated_calls:
+        say(f"The provider's usage is not known for {found.estimated_calls:,} calls, so their cost is estimated.")
+
+
+def print_policies(policies: list[dict[str, Any]], *, in_full: bool) -> None:
+    if not policies:
+        say("The log holds no policy yet.")
+        return
+    rows = []
+    for policy in policies:
+        names = [policy["name"], policy["hash"], ", ".join(policy["prompts"])]
+        for period in policy["in_force"]:
+            share = period["canary_share"]
+            role = "all other threads" if share is None else f"a canary's {share * 100:g}%"
+            rows.append([*names, role, _to_the_second(period["since"]), _to_the_second(period["until"] or "")])
+        if not policy["in_force"]:
+            rows.append([*names, "", _to_the_second(policy["first_seen"]), ""])
+    print_table(["Policy", "Hash", "Prompt", "For", "Since (UTC)", "Until"], sorted(rows, key=lambda row: row[4]))
+
+    for policy in policies if in_full else ():
+        say(f"\n=== Policy {policy['hash']} ===", style="bold")
+        say(json.dumps(policy["settings"], indent=2, ensure_ascii=False))
+        for hash, text in policy["prompts"].items():
+            say(f"\n=== Prompt {hash} ===", style="bold")
+            say(text)
+
+
+def _figures_of(arm: dict[str, Any]) -> dict[str, Any]:
+    """Arms differ in size, so all but the sizes themselves are rates."""
+    figures = {
+        "Hash": arm["policy_hash"],
+        "Threads": arm["threads"],
+        "  that also saw another policy": arm["mixed_threads"],
+        "Steps": arm["steps"],
+        "Boundaries": arm["boundaries"],
+        "Failed calls": _percent(arm["failed_calls"], arm["watched_calls"]),
+        "Tokens a view": _each(arm["tokens"], arm["steps"]),
+        "Steps with a boundary": _percent(arm["boundaries"], arm["steps"]),
+        "Steps deferred": _percent(arm["deferred"], arm["steps"]),
+        "Fallbacks": _percent(arm["fallbacks"], arm["boundaries"]),
+        "Seconds of waiting a boundary": arm["mean_wait"],
+        "Compressor tokens a boundary": _each(arm["compressor_tokens"], arm["boundaries"]),
+        "Errors just after a boundary": _percent(arm["errors_after"], arm["calls_after"]),
+        "Repeats just after a boundary": _percent(arm["repeats_after"], arm["calls_after"]),
+        "Outcomes": arm["outcomes"],
+        "Mean outcome": arm["mean_outcome"],
+    }
+    if arm["mixed_outcomes"]:
+        figures["Mean outcome of those that saw another"] = arm["mean_mixed_outcome"]
+    for name, outcome in arm["named_outcomes"].items():
+        figures[f"Mean outcome {name}"] = outcome["mean"]
+    return figures
+
+
+def _percent(count: int, total: int) -> str | None:
+    return f"{count / total:.1%}" if total else None
+
+
+def _each(amount: int, count: int) -> int | None:
+    return round(amount / count) if count else None
+
+
+def _measure_row(measure: Measure) -> list[str]:
+    form = ",.0f" if max(abs(measure.control), abs(measure.canary)) >= _WHOLE_FROM else ".3g"
+    difference = f"{measure.canary - measure.control:+{form}}"
+    if measure.interval:
+        low, high = measure.interval
+        difference += f" [{low:+{form}}, {high:+{form}}]"
+    threads = "{:,} and {:,}".format(*measure.threads)
+    return [measure.name, f"{measure.control:{form}}", f"{measure.canary:{form}}", difference, threads, measure.verdict]
+
+
+def _to_the_second(time: str) -> str:
+    return time[:_TIME_TO_THE_SECOND]
 
 
 def _arm_heading(arm: dict[str, Any]) -> str:
@@ -97,7 +175,7 @@ def _print_first_rows(columns: dict[str, str], rows: Iterable[dict[str, Any]]) -
     remaining = iter(rows)
     table = []
     for row in islice(remaining, _MOST_ROWS):
-        cells = row | {"time": row["time"][:_TIME_TO_THE_SECOND]}
+        cells = row | {"time": _to_the_second(row["time"])}
         table.append([cells[key] for key in columns])
     if not table:
         say("Nothing in the log matches.")

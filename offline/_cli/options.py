@@ -12,8 +12,8 @@ import typer
 from pairctx.middleware._messages import ErrorPattern as Matching
 from pairctx.middleware._messages import ErrorRule, is_error
 
-from .._errors import Stopped, TraceWarning
-from .._log import Selection
+from .._errors import LogWarning, Stopped, TraceWarning
+from .._log import BoundaryLog, Selection
 from .terminal import say
 
 DEFAULT_LOG = "pairctx.db"
@@ -38,12 +38,13 @@ Seed = Annotated[int, typer.Option(help="Breaks ties, and picks what is held out
 Runs = Annotated[int, typer.Option(help="Runs of each test task.")]
 
 Threads = Annotated[list[str] | None, typer.Option("--thread", help="Only this thread. May be repeated.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", help="Only threads with this tag. Repeat it to require more.")]
 PolicyName = Annotated[str | None, typer.Option(help="Only the policy with this name or hash.")]
 Since = Annotated[str | None, typer.Option(help="From this UTC date or time, or this long ago (7d, 12h).")]
 Until = Annotated[str | None, typer.Option(help="Before this UTC date or time, or this long ago.")]
 
-_AGE = re.compile(r"(?P<amount>\d{1,5}(?:\.\d+)?) ?(?P<unit>[smhdw])")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(r"(?P<amount>\d{1,5}(?:\.\d+)?) ?(?P<unit>min|[smhdw])")
+_UNITS = {"s": "seconds", "m": "minutes", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _EXIT_INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
 
@@ -65,16 +66,17 @@ def plain_errors() -> Iterator[None]:
 
 @contextmanager
 def _plain_warnings() -> Iterator[None]:
-    """Print what an importer skipped as one line, without the place in our code."""
+    """Print what an import skipped as one line, without the place in our code."""
     show_others = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *place: Any, **keywords: Any) -> None:
-        if issubclass(category, TraceWarning):
+        if issubclass(category, TraceWarning | LogWarning):
             say(f"warning: {message}", stderr=True)
         else:
             show_others(message, category, *place, **keywords)
 
     with warnings.catch_warnings(action="always", category=TraceWarning):
+        warnings.simplefilter("always", LogWarning)
         warnings.showwarning = show
         yield
 
@@ -82,6 +84,9 @@ def _plain_warnings() -> Iterator[None]:
 def moment(text: str) -> datetime:
     """Read an ISO date or time, or an age such as 30d. A time with no zone is in UTC."""
     if age := _AGE.fullmatch(text.strip().lower()):
+        if text.strip().endswith("M"):
+            minutes = f"{age['amount']}min"
+            raise ValueError(f"{text!r} could be minutes or months: write {minutes}, or a number of days such as 90d")
         unit = _UNITS[age["unit"]]
         amount = float(age["amount"])
         return datetime.now(UTC) - timedelta(**{unit: amount})
@@ -92,13 +97,22 @@ def moment(text: str) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def selection_of(threads: list[str] | None, policy: str | None, since: str | None, until: str | None) -> Selection:
+def selection_of(
+    threads: list[str] | None, policy: str | None, since: str | None, until: str | None, tags: list[str] | None
+) -> Selection:
     return Selection(
         threads=threads or (),
         policy=policy,
         since=moment(since) if since else None,
         until=moment(until) if until else None,
+        tags=tags or (),
     )
+
+
+def require_known(log: BoundaryLog, selection: Selection) -> None:
+    """A filter with a typing mistake must not pass for an empty result."""
+    if complaints := log._unknown_in(selection):
+        raise ValueError("; ".join(complaints))
 
 
 def error_rule(pattern: str | None) -> ErrorRule:

@@ -42,15 +42,18 @@ def command(
     scheduler: options.Scheduler = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
+    tags: options.Tags = None,
 ) -> None:
     """Measure a log's boundaries: live with --suite, or on tape with --agent-model."""
+    selection = options.selection_of(threads, policy, since, until, tags)
     with BoundaryLog(log, create=False) as opened, progress_bar() as progress:
+        options.require_known(opened, selection)
         result = replay(
             opened,
             suite=load_suite(suite, agent_model) if suite else None,
             agent_model=None if suite else agent_model,
             pairs=pairs,
-            selection=options.selection_of(threads, policy, since, until),
+            selection=selection,
             is_error=options.error_rule(error_pattern),
             seed=seed,
             limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout, scheduler=scheduler),

@@ -16,9 +16,10 @@ def command(
     log: options.Log = options.DEFAULT_LOG,
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
     as_json: options.AsJson = False,
+    thread: Annotated[str | None, typer.Option(help="Report on this thread alone.")] = None,
 ) -> None:
     """Write one self-contained HTML file for a log or a run."""
-    report(source or log, out)
+    report(source or log, out, thread=thread)
     if as_json:
         print_json({"report": str(out)})
     else:

@@ -16,6 +16,7 @@ from .._replay import BURDEN, Effect, Replay, stored_replays
 from .._simulation import Sweep
 from .._train import FIGURES, Judgement
 from .templates import render
+from .thread import thread_page
 
 _MOST_OPENED = 250  # harmful boundaries with their messages; the rest have their evidence only
 _DIFF_CONTEXT_LINES = 4
@@ -52,14 +53,17 @@ _LIVE_MAPS = (
 _TAPE_MAPS = (HeatMap("dU at k = 3", "wasted actions added", lambda effect: effect.short(), full_colour_at=2),)
 
 
-def report(source: str | PathLike[str], out: str | PathLike[str]) -> None:
-    """Write the report on `source`, which is a log or the folder of a run, to the HTML file `out`."""
+def report(source: str | PathLike[str], out: str | PathLike[str], *, thread: str | None = None) -> None:
+    """Write the report on `source`, which is a log or the folder of a run, or on one thread of it, to an HTML file."""
     folder = Path(source) if Path(source).is_dir() else None
     log = folder / "log.db" if folder else source
     if Path(out).resolve() == Path(log).resolve():
         raise ValueError(f"{out} is the log itself: write the report to another file")
 
-    if folder and (folder / "comparison.json").exists():
+    if thread is not None:
+        with BoundaryLog(log, create=False) as opened:
+            page = thread_page(opened.timeline(thread))
+    elif folder and (folder / "comparison.json").exists():
         comparison = Comparison.model_validate(read_json(folder / "comparison.json"))
         page = _comparison_page(comparison)
     elif folder and (folder / "adaptation.json").exists():

@@ -1,0 +1,96 @@
+"""Check the log's views against what a model was sent, and time a timeline in a small log and a large one.
+
+usage: timeline.py views BUDGET FILE...
+       timeline.py size [POSTGRESQL_URL_FOR_SMALL POSTGRESQL_URL_FOR_LARGE]
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import sqlalchemy as sa
+from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from scripted import TEXT, Scripted
+
+from pairctx.middleware import Compactor
+from pairctx.offline import BoundaryLog, read_conversations
+from pairctx.triggers import TokenBudget
+
+BOUNDARIES_A_THREAD = 10
+
+
+def service(log, budget, agent):
+    graph = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent")
+    compactor = Compactor(Scripted(), trigger=TokenBudget(budget), recorder=log, on_error="raise")
+    return compactor.wrap(graph.compile(checkpointer=InMemorySaver()))
+
+
+def fields_of(messages):
+    return [message.model_dump(exclude={"id"}) for message in messages]
+
+
+def check_views(log, conversation, budget):
+    """Return how many steps and boundaries the conversation has, and how many of its views differ."""
+    sent = []
+    replies = iter([message for message in conversation.messages if message.type == "ai"])
+
+    def agent(state):
+        sent.append(list(state["messages"]))
+        return {"messages": [next(replies)]}
+
+    app = service(log, budget, agent)
+    waiting = []
+    for message in conversation.messages:
+        if message.type != "ai":
+            waiting.append(message)
+            continue
+        app.invoke({"messages": waiting}, {"configurable": {"thread_id": conversation.id}}, durability="exit")
+        waiting = []
+    calls = log.timeline(conversation.id).calls
+    wrong = [call for call, view in zip(calls, sent, strict=True) if fields_of(call.view) != fields_of(view)]
+    return len(calls), len([call for call in calls if call.boundary]), len(wrong)
+
+
+def views(folder, budget, *files):
+    for number, file in enumerate(files):
+        with BoundaryLog(folder / f"{number}.db") as log:
+            counts = [check_views(log, conversation, int(budget)) for conversation in read_conversations(file)]
+        steps, boundaries, wrong = map(sum, zip(*counts, strict=True))
+        print(f"{file}: {steps:,} steps, {boundaries:,} boundaries, {wrong} views that differ", flush=True)
+
+
+def filled(location, boundaries):
+    """Record one thread, and copy its rows under other names."""
+    log = BoundaryLog(location)
+    app = service(log, 500, lambda state: {"messages": [AIMessage("Noted.")]})
+    for turn in range(BOUNDARIES_A_THREAD):
+        chat = [HumanMessage(f"Part {turn}."), AIMessage(TEXT * 12), HumanMessage("Go on.")]
+        app.invoke({"messages": chat}, {"configurable": {"thread_id": "first"}})
+    assert len(list(log.boundaries())) == BOUNDARIES_A_THREAD
+    copy = sa.text(
+        "INSERT INTO pairctx_rows SELECT :name, kind, id, time, fields FROM pairctx_rows WHERE thread = 'first'"
+    )
+    with log._store.transaction(writes=True) as connection:
+        connection.execute(copy, [{"name": str(name)} for name in range(1, boundaries // BOUNDARIES_A_THREAD)])
+    return log
+
+
+def size(folder, *urls):
+    locations = urls or [folder / "small.db", folder / "large.db"]
+    logs = {count: filled(location, count) for count, location in zip((1_000, 100_000), locations, strict=True)}
+    seconds = {count: [] for count in logs}
+    for name in range(1, 100):
+        for count, log in logs.items():
+            started = time.perf_counter()
+            log.timeline(name * count // 1_000)
+            seconds[count].append(time.perf_counter() - started)
+    for count, times in seconds.items():
+        print(f"{count:,} boundaries: a median of {statistics.median(times) * 1_000:.1f} ms")
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    {"views": views, "size": size}[sys.argv[1]](Path(scratch), *sys.argv[2:])

@@ -1,0 +1,94 @@
+"""pairctx log forget, and pairctx log prune"""
+
+import re
+import sys
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from .._log import BoundaryLog, Selection
+from .options import DEFAULT_LOG, AsJson, Log, Tags, Threads, moment, plain_errors
+from .terminal import print_json, say
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first at a terminal.")]
+
+_BARE_M = re.compile(r"(\d+(?:\.\d+)?) ?m")
+_MOST_MONTHS = 24
+
+
+@plain_errors()
+def forget(
+    names: Annotated[list[str] | None, typer.Argument(metavar="THREAD...")] = None,
+    threads: Threads = None,
+    log: Log = DEFAULT_LOG,
+    as_json: AsJson = False,
+    tags: Tags = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Erase threads, by their ids or by their tags."""
+    names = (names or []) + (threads or [])
+    tags = tags or []
+    if not names and not tags:
+        raise ValueError("name the threads to forget, or give a --tag")
+    with BoundaryLog(log, create=False) as opened:
+        count = opened.forget(*names, tags=tags, dry_run=True)
+        _warn_of_unknown(opened, Selection(names, tags=tags))
+        say(f"Threads to erase: {count:,}.", stderr=as_json)
+        if not dry_run:
+            _ask(count, yes=yes)
+            count = opened.forget(*names, tags=tags)
+    _print_result(count, dry_run=dry_run, as_json=as_json)
+
+
+@plain_errors()
+def prune(
+    older_than: Annotated[str, typer.Option(help="An age (30d, 12h), or a UTC date.")],
+    log: Log = DEFAULT_LOG,
+    as_json: AsJson = False,
+    tags: Tags = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Erase the threads in which nothing has been recorded for a time."""
+    cutoff = _cutoff(older_than)
+    tags = tags or []
+    with BoundaryLog(log, create=False) as opened:
+        count = opened.prune(datetime.now(UTC) - cutoff, tags=tags, dry_run=True)
+        _warn_of_unknown(opened, Selection(tags=tags))
+        since = cutoff.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S")
+        say(f"Threads to erase, idle since before {since} UTC: {count:,}.", stderr=as_json)
+        if not dry_run:
+            _ask(count, yes=yes)
+            count = opened.prune(datetime.now(UTC) - cutoff, tags=tags)
+    _print_result(count, dry_run=dry_run, as_json=as_json)
+
+
+def _cutoff(text: str) -> datetime:
+    age = _BARE_M.fullmatch(text.strip())
+    if age and 0 < float(age[1]) <= _MOST_MONTHS:
+        raise ValueError(f"{text!r} could be minutes or months: write {age[1]}min, or a number of days such as 90d")
+    return moment(text)
+
+
+def _warn_of_unknown(log: BoundaryLog, selection: Selection) -> None:
+    """It is no error, so that a script can erase the same thread twice."""
+    for complaint in log._unknown_in(selection):
+        say(f"warning: {complaint}", stderr=True)
+
+
+def _ask(count: int, *, yes: bool) -> None:
+    is_watched = sys.stdin.isatty() and sys.stderr.isatty()
+    if count and is_watched and not yes:
+        typer.confirm("Erase them? This cannot be undone.", abort=True, err=True)
+
+
+def _print_result(count: int, *, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        print_json({"threads": count, "dry_run": True} if dry_run else {"threads": count})
+    elif dry_run:
+        say("This was a dry run, and nothing was erased.")
+    else:
+        say(f"Erased. Threads: {count:,}.")

@@ -1,0 +1,83 @@
+"""What `pairctx log show` prints: a boundary, a thread's timeline, or one view."""
+
+from langchain_core.messages import SystemMessage
+
+from pairctx.middleware._messages import full_text
+
+from .._log import Boundary, Call, Timeline
+from .._review import Dropped
+from .terminal import print_table, print_view, say
+
+_MOST_LISTED = 40
+_LINE_LENGTH = 100
+
+
+def print_boundary(boundary: Boundary, dropped: Dropped) -> None:
+    say(f"=== Needed later, and not in view: {len(dropped.needed):,} ===", style="bold")
+    _print_some([f"{miss.call} needed the {miss.kind}: {_line(miss.value)}" for miss in dropped.needed])
+    say(f"\n=== Values no longer in view: {len(dropped.values):,} ===", style="bold")
+    _print_some(dropped.values, separator=", ")
+    say(f"\n=== Messages folded or shortened: {len(dropped.messages):,} ===", style="bold")
+    _print_some([f"{message.type}: {_line(full_text(message))}" for message in dropped.messages])
+
+    say("\n=== Facts ===", style="bold")
+    for key, value in boundary.facts().items():
+        if key != "summary":  # the view after the boundary shows it
+            say(f"{key}: {value}")
+    say(f"state: {boundary.state}")
+    system = [SystemMessage(text) for text in boundary.system]
+    print_view(f"Before: {boundary.tokens_before:,} tokens", [*system, *boundary.pre])
+    print_view(f"After: {boundary.tokens_after:,} tokens", boundary.post)
+    print_view("What followed", boundary.afterwards)
+
+
+def print_timeline(timeline: Timeline) -> None:
+    say(f"Thread {timeline.thread}", style="bold")
+    if timeline.tags:
+        say(f"Tags: {', '.join(timeline.tags)}")
+    for name, value in timeline.outcomes.items():
+        say(f"{name}: {value:g}")
+    if not timeline.calls:
+        say("No call of a model is recorded for it.")
+        return
+    rows = []
+    for call in timeline.calls:
+        rows.append([_time_of(call), call.step, call.node, call.policy, call.tokens, _events_of(call)])
+    print_table(["Time (UTC)", "Step", "Node", "Policy", "Tokens", "What happened"], rows)
+
+
+def print_call(call: Call, timeline: Timeline) -> None:
+    say(f"Step {call.step} at {_time_of(call)} UTC, under {call.policy} ({call.policy_hash}). {_events_of(call)}")
+    others = [_time_of(other) for other in timeline.calls if other.step == call.step and other is not call]
+    if others:
+        say(f"Other calls have this step's number. Choose one with --at: {', '.join(others)}")
+    if not call.is_exact:
+        say("This view was not recorded. It is put together from the last boundary and the transcript.")
+    print_view(f"Sent: {call.tokens:,} tokens", call.view)
+
+
+def _time_of(call: Call) -> str:
+    return call.time.strftime("%Y-%m-%dT%H:%M:%S.%f")  # in full, so that --at finds this call again
+
+
+def _events_of(call: Call) -> str:
+    events = []
+    if made := call.boundary:
+        events.append(f"Boundary {made.id}: from {made.tokens_before:,} tokens, in {made.seconds:.1f} s.")
+        if made.fallback:
+            events.append(f"Fell back: {made.fallback}.")
+    if call.error:
+        events.append(f"Failed: {call.error}.")
+    return " ".join(events)
+
+
+def _print_some(items: list[str], separator: str = "\n") -> None:
+    if items:
+        say(separator.join(items[:_MOST_LISTED]))
+    if len(items) > _MOST_LISTED:
+        say(f"and {len(items) - _MOST_LISTED:,} more, which --json lists")
+
+
+def _line(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _LINE_LENGTH else f"{line[:_LINE_LENGTH]}…"
