@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -89,9 +89,15 @@ def running_checkpointer(options: Mapping[str, Any]) -> BaseCheckpointSaver[Any]
     """A subgraph with `checkpointer=False` has none, though its nodes are still told of its parent's."""
     saver = options.get(_CHECKPOINTER)
     with suppress(AttributeError, LookupError):
-        loop = _task_caller(options).keywords["schedule_task"].__self__
-        saver = loop.checkpointer
+        saver = _running_loop(options).checkpointer
     return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+
+def before_leaving_graph(callback: Callable[[BaseException | None], None]) -> None:
+    """Have this called when the running graph ends, with the exception that ends it, before its parent sees that."""
+    with suppress(AttributeError, LookupError):
+        loop = _running_loop(ensure_config()["configurable"])
+        loop.stack.push(lambda kind, error, traceback: callback(error))
 
 
 def node_timeout(options: Mapping[str, Any]) -> float | None:
@@ -102,6 +108,10 @@ def node_timeout(options: Mapping[str, Any]) -> float | None:
     except (AttributeError, LookupError, TypeError):
         return None
     return min(filter(None, limits), default=None)
+
+
+def _running_loop(options: Mapping[str, Any]) -> Any:
+    return _task_caller(options).keywords["schedule_task"].__self__
 
 
 def _task_caller(options: Mapping[str, Any]) -> Any:

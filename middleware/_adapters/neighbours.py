@@ -55,10 +55,25 @@ def warn_of_order(before: Sequence[Any], after: Sequence[Any]) -> None:
         )
 
 
+def warn_of_bypass(stack: Sequence[Any]) -> None:
+    """`wrap` stands outside an agent's middleware, as if it were listed first."""
+    unknown = [middleware.name for middleware in stack if _may_redact(middleware)]
+    if unknown:
+        warn(
+            f"wrap() runs before {', '.join(unknown)}, so the summariser is shown anything that this redacts: "
+            "if it does, list compactor.middleware() last in place of wrap()"
+        )
+
+
 def warn(advice: str) -> None:
     """Our log is silent until it is configured, and this must be seen."""
     log(logging.WARNING, "pairctx.setup", advice=advice)
     warnings.warn(advice, SetupWarning, stacklevel=2)
+
+
+def _may_redact(middleware: Any) -> bool:
+    only_sets_the_prompt = middleware.awrap_model_call.__qualname__.startswith("dynamic_prompt.")
+    return not (can_go_first(middleware) or _edits_by_size(middleware) or only_sets_the_prompt)
 
 
 def _edits_by_size(middleware: Any) -> bool:

@@ -60,7 +60,7 @@ class BeforeModel(Node):
         # With no key of its own, a view that only mends the transcript must be written over it too.
         must_mend = view and not self._view_key and view.messages != list(request.transcript)
         if view and must_mend and channel and request.site.namespace:
-            lend(channel, view, reducer)
+            lend(channel, self._key, view, reducer)
         elif view and (outcome.replaces or must_mend):
             update[self._key] = replacement(view, reducer)
         return update

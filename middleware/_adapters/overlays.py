@@ -21,7 +21,23 @@ class _Overlay:
         return value
 
 
-class DictOverlay(_Overlay, UserDict[Any, Any]):
+class _ContainerOverlay(_Overlay):
+    """It passes for the container in `isinstance`, and a copy of it is a plain one."""
+
+    data: Any
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.data)
+
+    def copy(self) -> Any:
+        return type(self.data)(self)
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+
+class DictOverlay(_ContainerOverlay, UserDict[Any, Any]):
     @classmethod
     def of(cls, original: dict[Any, Any]) -> Self:
         overlay = cls()
@@ -31,8 +47,14 @@ class DictOverlay(_Overlay, UserDict[Any, Any]):
     def __getitem__(self, key: Any) -> Any:
         return self._shown(self.data[key])
 
+    def __or__(self, other: Any) -> Any:
+        return {**self, **other}
 
-class ListOverlay(_Overlay, UserList[Any]):
+    def __ror__(self, other: Any) -> Any:
+        return {**other, **self}
+
+
+class ListOverlay(_ContainerOverlay, UserList[Any]):
     @classmethod
     def of(cls, original: list[Any]) -> Self:
         overlay = cls()
@@ -43,6 +65,12 @@ class ListOverlay(_Overlay, UserList[Any]):
         if isinstance(at, slice):
             return list(self)[at]
         return self._shown(self.data[at])
+
+    def __add__(self, other: Any) -> Any:
+        return [*self, *other]
+
+    def __radd__(self, other: Any) -> Any:
+        return [*other, *self]
 
 
 class GlobalsOverlay(_Overlay, dict[str, Any]):

@@ -17,7 +17,7 @@ from .deep_agents import is_its_summariser, with_summarisers_replaced
 from .internals import users_nodes, with_nodes
 from .middleware import middleware_for
 from .model_node import ModelNode
-from .neighbours import warn, warn_of_order, warn_of_summarisers
+from .neighbours import warn, warn_of_bypass, warn_of_order, warn_of_summarisers
 from .parts import reached_from
 from .stacks import stack_of, with_middleware_replaced
 from .substitution import Substitution
@@ -45,7 +45,8 @@ def wrap(app: Graph, engine: Engine, node: str | Sequence[str] | None, key: str 
     if wrapped is app and wrapping.met_compacted:
         raise SettingsError(_ALREADY_COMPACTED)
     if wrapped is app:
-        raise SettingsError(f"which node calls the model? Name it with node=...; {_listing(app)}")
+        question = f"which node calls the model? Name it with node=...; {_listing(app)}"
+        raise SettingsError("\n".join([question, *wrapping.omissions()]))
     wrapping.report()
     return wrapped
 
@@ -85,9 +86,12 @@ class _Wrapping:
             holders = [name for name in nodes if name not in own]  # its subagents come with a deep agent
         return self._compacted(app, own, holders)
 
+    def omissions(self) -> list[str]:
+        return [f"an agent was left uncompacted, because {reason}" for reason in dict.fromkeys(self._left_out)]
+
     def report(self) -> None:
-        for reason in dict.fromkeys(self._left_out):
-            warn(f"an agent was left uncompacted, because {reason}")
+        for omission in self.omissions():
+            warn(omission)
 
     def agents_compacted(self, holder: Any, name: str) -> Any:
         """The node or the tool, with the agents that it calls compacted."""
@@ -132,6 +136,7 @@ class _Wrapping:
                 ours = middleware_for(engine, in_deep_agent=True)
                 compacted[name] = with_middleware_replaced(original, is_its_summariser, ours)
             elif _module_of(original).startswith(_PREBUILT):
+                warn_of_bypass(stack)
                 compacted[name] = ModelNode(original, engine, key, reducer)
             else:
                 # It may call a whole agent, whose own turns we would not see until it had finished.
@@ -183,7 +188,10 @@ def _reads_messages(app: AnyGraph, name: str) -> bool:
 
 def _only_runs_a_graph(node: Any) -> bool:
     """Whether the node cannot be a model's, whatever its name. A supervisor calls each worker from a function."""
-    return isinstance(node, CompiledStateGraph) or _module_of(node).startswith("langgraph_supervisor")
+    if _module_of(node).startswith("langgraph_supervisor"):
+        # The model of a worker that is an @entrypoint is out of reach, so the worker's node stands for it.
+        return any(isinstance(part, CompiledStateGraph) for part, _ in reached_from(node))
+    return isinstance(node, CompiledStateGraph)
 
 
 def _module_of(node: Any) -> str:

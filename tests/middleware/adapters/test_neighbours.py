@@ -9,6 +9,7 @@ from langchain.agents.middleware import (
     ModelRetryMiddleware,
     SummarizationMiddleware,
     ToolSearchMiddleware,
+    dynamic_prompt,
     wrap_model_call,
 )
 from langchain_core.messages import HumanMessage
@@ -76,6 +77,17 @@ def test_a_wrong_order_is_named_at_set_up_and_still_honoured():
         app = create_agent(Model(), middleware=[make_compactor().middleware(), audit])
     app.invoke({"messages": history()})
     assert seen[0] <= 800
+
+
+def test_wrap_names_the_middleware_that_its_summariser_would_bypass():
+    async def prompt(request):
+        return "Be good."
+
+    prompts = [dynamic_prompt(prompt), dynamic_prompt(lambda request: "Be good.")]
+    harmless = [*prompts, ModelRetryMiddleware(), ContextEditingMiddleware()]
+    make_compactor().wrap(create_agent(Model(), middleware=harmless))
+    with pytest.warns(SetupWarning, match=r"wrap\(\) runs before redactor, so"):
+        make_compactor().wrap(create_agent(Model(), middleware=[*harmless, redactor]))
 
 
 def test_context_editing_belongs_after_us():

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -16,7 +17,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 
 from pairctx.middleware import SettingsError, SetupWarning, Summarize
 from support import (
@@ -68,6 +69,17 @@ def in_table(agent):
     return lambda state: team[:1][0].get("agent").invoke(state)
 
 
+def in_copies(agent):
+    agents, team = {"only": agent}, [agent]
+
+    def run(state):
+        assert isinstance(agents, dict) and isinstance(team, list)
+        [chosen] = {(agents | {})["only"], ({} | agents)["only"], copy(agents)["only"], *(team + team.copy())}
+        return chosen.invoke(state)
+
+    return run
+
+
 def module_with(agent):
     module = ModuleType("agents")
     module.agent = agent
@@ -99,6 +111,7 @@ HOLDERS = {
     "sequence": lambda agent: RunnableLambda(dict) | agent | RunnableLambda(dict),
     "dict": in_dict,
     "table": in_table,
+    "copies": in_copies,
     "default": lambda agent: lambda state, agent=agent: agent.invoke(state),
     "keyword default": lambda agent: lambda state, *, agent=agent: agent.invoke(state),
     "retry": lambda agent: agent.with_retry(),
@@ -234,6 +247,11 @@ def test_a_subgraph_whose_model_node_is_unknown_is_named():
         make_compactor().wrap(builder.compile())
 
 
+def test_if_nothing_can_be_compacted_the_error_says_what_was_met():
+    with pytest.raises(SettingsError, match="a model may be called by 'think'"):
+        make_compactor().wrap(around(around(lambda state: {}, "think")), node="team")
+
+
 def test_an_entrypoint_is_refused_with_advice():
     with pytest.raises(SettingsError, match="@entrypoint: wrap each agent"):
         make_compactor().wrap(entrypoint()(lambda state: state))
@@ -367,6 +385,24 @@ def test_node_in_a_subgraph_shows_the_view_and_hands_up_the_transcript(ending):
     assert text(messages[:25]) == text(history()) and len(messages) == 25 + (ending == "hands the view back")
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("way", ["update", "send"])
+def test_a_hand_off_after_node_carries_the_transcript(way, is_async):
+    received = []
+
+    def agent(state):
+        assert "SUMMARY-NOTE" in text(state["messages"])
+        handed = {"messages": [*state["messages"], HumanMessage("Yours.")]}
+        route = {"update": handed, "goto": "next"} if way == "update" else {"goto": Send("next", handed)}
+        return Command(graph=Command.PARENT, **route)
+
+    inner = StateGraph(MessagesState).add_sequence([("compact", make_compactor().node()), agent])
+    builder = StateGraph(MessagesState).add_node("team", inner.add_edge(START, "compact").compile())
+    app = builder.add_node("next", lambda state: received.extend(state["messages"])).add_edge(START, "team").compile()
+    asyncio.run(app.ainvoke({"messages": history()})) if is_async else app.invoke({"messages": history()})
+    assert text(received) == text([*history(), HumanMessage("Yours.")])
+
+
 @pytest.mark.parametrize("form", ["wrap", "middleware"])
 def test_a_swarm_hands_off_and_each_agent_has_its_own_view(form):
     swarm = pytest.importorskip("langgraph_swarm")
@@ -416,3 +452,20 @@ def test_wrap_compacts_a_supervisor_and_its_workers(output_mode):
     for request in (*boss.requests, *worker.requests):
         assert_valid(request, alternating=False)
         assert size(request) <= 800 and TASK in text(request) and "SUMMARY-NOTE" in text(request)
+
+
+def test_a_supervisors_worker_that_is_an_entrypoint_is_named_and_the_advice_works():
+    supervisor = pytest.importorskip("langgraph_supervisor")
+    boss, model = Model(script=[call("transfer_to_joker")]), Model()
+
+    @entrypoint()
+    def joker(state):
+        return {"messages": [*state["messages"], model.invoke(state["messages"])]}
+
+    joker.name = "joker"
+    team = supervisor.create_supervisor([joker], model=boss, output_mode="full_history").compile()
+    with pytest.warns(SetupWarning, match=r"called by 'joker' in .*node="):
+        make_compactor().wrap(team)
+    result = make_compactor().wrap(team, node=["supervisor", "joker"]).invoke({"messages": history()})
+    assert size(model.requests[0]) <= 800 and text(result["messages"][:25]) == text(history())
+    assert len(result["messages"]) == 31
