@@ -30,6 +30,10 @@ _OVERFLOW = _any_of(
     r"(?:exceeds?|longer than) (?:the )?(?:available |model's |maximum ){0,3}context (?:size|window|length|limit)",
     r"exceeds the maximum number of tokens|input token count is \d+ but model only supports",  # Gemini, Vertex
     r"reduce the length of the messages",  # Groq, Cerebras
+    r"exceeded model token limit|context window exceeds limit|prompt exceeds max length",  # Kimi, MiniMax, Z.ai
+    r"range of input length should be|prompt token count of \d+ exceeds",  # Qwen, GitHub Copilot
+    r"greater than the context length|loaded with context length of only",  # LM Studio
+    r"`inputs` tokens \+ `max_new_tokens` must be",  # Hugging Face's TGI
 )
 _TOO_MANY_BYTES = _any_of(
     r"request_too_large|(?:request entity|payload|request body) (?:is )?too large",
@@ -42,7 +46,8 @@ _TOO_MANY_MEDIA = _any_of(
 )
 _WINDOW = _any_of(
     r"(?:(?:context|prompt) length is|context (?:size|length) \(|tokens >|tokens allowed \(|configured limit of"
-    r"|supports up to|model length of|while limit is|too large for model with) ?(\d{1,9})"
+    r"|supports up to|model length of|while limit is|too large for model with|model token limit:"
+    r"|input length should be \[1,|context length of only|`max_new_tokens` must be <=) ?(\d{1,9})"
 )
 
 _LASTING_TYPES = (ModelAuthenticationError, ModelPermissionDeniedError, ModelNotFoundError)
