@@ -14,6 +14,7 @@ ERROR_MARK = "[error]"
 
 REASONING_BLOCKS = {"thinking", "redacted_thinking", "reasoning", "reasoning_content", "reasoningContent"}
 _UNSPOKEN_BLOCKS = {*REASONING_BLOCKS, "configuration_update", "compaction"}
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
 _CALL_BLOCKS = {"tool_use", "tool_call", "function_call"}
 _OPAQUE_KEYS = {"signature", "encrypted_content", "encrypted_index", "base64", "extras", "index", "cache_control"}
 
@@ -63,7 +64,7 @@ def calls_of(message: BaseMessage) -> list[Block]:
 def _block_text(block: Block) -> str:
     if media_kind(block):
         return media_name(block)
-    if block.get("type") == "text":
+    if block.get("type") in _TEXT_BLOCKS:
         sources = [str(value) for key, value in leaves(block) if key == "url"]
         return " ".join([str(block.get("text", "")), *sources])
     if block.get("type") in ("tool_result", "toolResult"):

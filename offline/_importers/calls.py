@@ -23,7 +23,7 @@ class ModelCall:
 def model_calls(trace: Trace, spool: Spool) -> Iterator[ModelCall]:
     spans = sorted(trace.values(), key=lambda stored: (stored.span.start, stored.request_size))
     tools = [stored for stored in spans if stored.span.kind is Kind.TOOL]
-    chosen = _calls_with_content(spans, trace) or _outermost_agents(spans, trace)
+    chosen = _calls_with_content(spans, trace, spool) or _outermost_agents(spans, trace)
     for stored in chosen:
         above = list(_ancestors(stored, trace))
         exchange = spool.exchange(stored)
@@ -47,8 +47,11 @@ def _agent_name(above: list[Stored]) -> str:
     return named[0].name if named else ""
 
 
-def _calls_with_content(spans: list[Stored], trace: Trace) -> list[Stored]:
-    """A framework and the client below it may both record a call. The inner record is what was really sent."""
+def _calls_with_content(spans: list[Stored], trace: Trace, spool: Spool) -> list[Stored]:
+    """A framework and the client below it may both record a call.
+
+    The inner record is what was really sent, so it is preferred, unless it is empty or has lost its structure.
+    """
     calls = [stored for stored in spans if stored.span.kind is Kind.MODEL]
     if not any(stored.request_size for stored in calls):
         return []
@@ -58,7 +61,8 @@ def _calls_with_content(spans: list[Stored], trace: Trace) -> list[Stored]:
             if outer.span.kind in (Kind.TOOL, Kind.AGENT):
                 break
             if outer.span.kind is Kind.MODEL:
-                repeats.add(outer.span.id if inner.request_size else inner.span.id)
+                is_outer_better = not inner.request_size or (outer.request_size and spool.exchange(inner).is_plain_text)
+                repeats.add(inner.span.id if is_outer_better else outer.span.id)
     return [stored for stored in calls if stored.span.id not in repeats]
 
 

@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage
 from pairctx.middleware._messages import digest
 
 from .._errors import FileFormatError
+from .fields import fields_of
 from .items import are_items, items_in, read_items
 from .messages import is_message, read_message, with_lower_keys
 
@@ -79,7 +80,9 @@ def conversation_of(record: Any) -> Conversation:
 
 
 def _model(fields: dict[str, Any], messages: list[BaseMessage]) -> str | None:
-    names = [fields.get("model"), *(message.response_metadata.get("model_name") for message in reversed(messages))]
+    events = [fields_of(event.get("payload")) for event in fields.get("messages") or [] if isinstance(event, dict)]
+    names = [fields.get("model"), *(event.get("model") for event in reversed(events))]  # Codex names it in events
+    names += [message.response_metadata.get("model_name") for message in reversed(messages)]
     return next((name for name in names if isinstance(name, str) and name), None)
 
 
@@ -91,7 +94,7 @@ def _messages(fields: dict[str, Any]) -> tuple[list[BaseMessage], tuple[str, ...
             'expected a list of messages, or an object with one under "messages", '
             "or a trace from LangSmith, Langfuse or OpenTelemetry"
         )
-    if are_items(listed):
+    if "messages" not in fields or are_items(listed):
         try:
             return read_items(listed, fields.get("system") or fields.get("instructions"))
         except BAD_DATA as error:

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from . import langfuse, langsmith, otel, responses
-from .fields import Fields, fields_of
+from .dialects import ROLES
+from .fields import Fields, fields_of, first_text
 from .spans import Span
 
 Reader = Callable[[], Span]
@@ -33,7 +34,7 @@ def readers_in(value: Any, depth: int = 0) -> Iterator[Reader]:
         return
 
     record = fields_of(value)
-    if record.keys() & _MARKS_OF_MESSAGES:
+    if record.keys() & _MARKS_OF_MESSAGES or ("data" in record and first_text(record, "type") in ROLES):
         return
     if reader := _reader(record, value):
         yield reader

@@ -5,14 +5,14 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from .dialects import COMPACTION, is_said, merged, read_said
-from .fields import fields_of
+from .fields import Fields, fields_of, first, first_text
 from .payloads import text_in
 from .spans import Said
 from .strands import RECOVERED
 from .transcripts import STARTS_LATE, starts_late, transcript
 
 _ITEM_ENDINGS = ("_call", "_call_output", "reasoning", "compaction", "response_item")
-_ITEM_TEXTS = ("input_text", "output_text")
+_OPENING_RANKS = {"system": 2, "developer": 2, "user": 1}
 
 
 def items_in(value: Any) -> list[Any] | None:
@@ -22,22 +22,35 @@ def items_in(value: Any) -> list[Any] | None:
         return None
     if isinstance(fields.get("items"), list):
         return list(fields["items"])
-    if fields.get("object") != "list" or not isinstance(fields.get("data"), list):
-        return None
-    items = list(fields["data"])
-    if items and _is_prompt(items[-1]) and not _is_prompt(items[0]):  # the API lists the newest first by default
-        items.reverse()
-    return items
+    if fields.get("object") == "list" and isinstance(fields.get("data"), list):
+        return oldest_first(fields["data"])
+    return None
+
+
+def oldest_first(items: list[Any]) -> list[Any]:
+    """The API lists the newest item first, unless it was asked not to. So that is assumed where nothing else tells."""
+    records = list(map(fields_of, items))
+    calls = set()
+    results = set()
+    for fields in records:
+        call = first_text(fields, "callid")
+        is_result = first_text(fields, "type").endswith("_output")
+        if call and call in (calls if is_result else results):
+            return items if is_result else items[::-1]
+        (results if is_result else calls).add(call)
+
+    if records and _opening_rank(records[0]) > _opening_rank(records[-1]):
+        return items
+    return items[::-1]
 
 
 def are_items(messages: list[Any]) -> bool:
-    """Tell whether a list needs this reader, and is no list of chat messages."""
+    """Tell whether a list needs this reader. One that holds only chat messages is read as it stands."""
     for fields in map(fields_of, messages):
-        if str(fields.get("type")).lower().endswith(_ITEM_ENDINGS) or ("parts" in fields and "content" not in fields):
+        if "role" not in fields and first_text(fields, "type").lower().endswith(_ITEM_ENDINGS):
             return True
-        content = fields.get("content")
-        if isinstance(content, list) and any(fields_of(block).get("type") in _ITEM_TEXTS for block in content):
-            return "role" in fields
+        if first(fields, "parts") and "content" not in fields:
+            return True
     return False
 
 
@@ -46,8 +59,10 @@ def read_items(items: list[Any], instructions: Any) -> tuple[list[BaseMessage], 
     history: list[Said] = []
     for number, fields in enumerate(map(fields_of, items), start=1):
         if "payload" in fields:  # Codex's session files hold items among other events
+            payload = fields_of(fields["payload"])
+            instructions = instructions or payload.get("baseinstructions")
             if fields.get("type") == "response_item":
-                history += read_said(fields_of(fields["payload"]), "user")
+                history += read_said(payload, "user")
         elif is_said(fields):
             history += read_said(fields, "user")
         else:
@@ -62,5 +77,6 @@ def read_items(items: list[Any], instructions: Any) -> tuple[list[BaseMessage], 
     return transcript(text_in(instructions), history), tuple(notes)
 
 
-def _is_prompt(item: Any) -> bool:
-    return fields_of(item).get("role") in ("system", "developer", "user")
+def _opening_rank(fields: Fields) -> int:
+    """The higher this is, the likelier the item is to open a conversation."""
+    return _OPENING_RANKS.get(first_text(fields, "role"), 0)

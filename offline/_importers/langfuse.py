@@ -43,7 +43,10 @@ def read_observation(observation: Fields) -> Span:
         span.exchange = tool_exchange(observation.get("output"))
     elif kind:
         span.exchange = _exchange(observation, metadata)
-        fill(span.exchange, genai.exchange_in(attributes))
+        from_attributes = genai.exchange_in(attributes)
+        if _has_roles(from_attributes) and not _has_roles(span.exchange):
+            span.exchange.request = from_attributes.request
+        fill(span.exchange, from_attributes)
     return span
 
 
@@ -77,6 +80,11 @@ def read_score(score: Fields) -> Span:
     if isinstance(score["value"], int | float) and not is_category:
         span.scores[first_text(score, "name")] = float(score["value"])
     return span
+
+
+def _has_roles(exchange: Exchange) -> bool:
+    """An input that holds bare texts, such as printed objects, reads as if the user had said them all."""
+    return bool(exchange.system) or any(said.role != "user" for said in exchange.request)
 
 
 def _exchange(observation: Fields, metadata: Fields) -> Exchange:

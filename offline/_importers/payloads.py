@@ -38,6 +38,7 @@ def exchange_of(inputs: Any, outputs: Any) -> Exchange:
     exchange.model = first_text(response, "model") or first_text(request, "model", "modelid")
     exchange.response_id = first_text(response, "id")
     exchange.previous_response_id = first_text(settings, "previousresponseid")
+    exchange.conversation = _conversation_id(settings.get("conversation"))
 
     messages = messages_in(inputs, "user")
     if len(messages) == 1 and _ROLE_LINE.match(messages[0].text) and len(lines := _role_lines(messages[0].text)) > 1:
@@ -60,6 +61,8 @@ def tool_exchange(output: Any) -> Exchange:
         return tool_exchange(fields["output"])
     if output is None:
         return Exchange()
+    if "toolcallid" in fields and "content" in fields:
+        return Exchange(reply=read_said({**fields, "role": "tool"}, "tool"))
     if "toolcallid" in fields or fields.get("type") == "constructor":
         return Exchange(reply=read_said(fields, "tool"))
     is_from_mcp = isinstance(fields.get("content"), list) and fields.keys() <= {"content", "iserror"}
@@ -87,6 +90,11 @@ def tools_in(value: Any) -> list[dict[str, Any]]:
         elif isinstance(tool, dict):
             tools.append(tool)
     return tools
+
+
+def _conversation_id(conversation: Any) -> str:
+    """A request to the Responses API gives the id bare or in an object, and its response in an object."""
+    return conversation if isinstance(conversation, str) else first_text(fields_of(conversation), "id")
 
 
 def _function(fields: Fields) -> dict[str, Any]:

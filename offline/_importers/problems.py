@@ -12,6 +12,11 @@ class Problems:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._examples: dict[tuple[str, str], str] = {}
 
+    @property
+    def first_fault(self) -> str | None:
+        """This is the first thing that could not be read. A remark is no fault."""
+        return self._listed[0] if self._listed else None
+
     def add(self, problem: str) -> None:
         """Note something that could not be read. The text names its place and its cause."""
         if len(self._listed) < _MOST_LISTED:

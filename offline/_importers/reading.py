@@ -76,8 +76,8 @@ def _all_in(files: list[Path], problems: Problems, *, is_lone_file: bool) -> Ite
         for path in files:
             file = _File(path, spool, problems)
             yield from file.conversations()
-            if is_lone_file and not file.has_traces and (faults := problems.lines()):
-                raise FileFormatError(faults[0])
+            if is_lone_file and not file.has_traces and problems.first_fault:
+                raise FileFormatError(problems.first_fault)
         yield from conversations_in(spool, problems)
 
 
@@ -115,7 +115,7 @@ class _File:
             self.has_traces = True
             try:
                 span = read()
-                if span.trace:  # a log record may belong to none
+                if span.trace:  # a log record, or a call that failed, belongs to none
                     self._spool.add(span)
             except BAD_DATA as error:
                 self._problems.add(f"{self._path}, {place}: record {number} cannot be read: {cause_of(error)}")

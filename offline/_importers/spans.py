@@ -48,6 +48,8 @@ class Exchange:
     model: str = ""
     response_id: str = ""
     previous_response_id: str = ""
+    conversation: str = ""
+    """This names the history that the provider keeps, so that the request holds only what is new."""
     is_cut_short: bool = False
     """The tracer kept only the start of the request."""
     is_plain_text: bool = False

@@ -15,10 +15,15 @@ PRAGMA journal_mode = OFF;
 CREATE TABLE spans (trace BLOB, start REAL, size INTEGER, span BLOB);
 CREATE TABLE exchanges (row INTEGER PRIMARY KEY, exchange BLOB);
 CREATE INDEX by_trace ON spans (trace);
+CREATE TABLE links (trace BLOB, response BLOB, previous BLOB);
 CREATE TABLE members (trace BLOB, family BLOB);
 CREATE TABLE responses (id BLOB PRIMARY KEY, family BLOB);
 """
 _TRACES = "SELECT trace FROM spans GROUP BY trace ORDER BY min(nullif(start, 0)), max(size * (start > 0)), min(rowid)"
+_FOLLOWS = """
+SELECT later.trace, earlier.trace FROM links AS later JOIN links AS earlier ON later.previous = earlier.response
+WHERE later.trace != earlier.trace
+"""
 _FAMILIES = "SELECT min(rowid) OVER (PARTITION BY family) AS first, trace FROM members ORDER BY first, rowid"
 
 
@@ -50,13 +55,22 @@ class Spool:
         size = span.exchange.size if span.exchange else 0
         values = (_bytes(span.trace), span.start, size, pickle.dumps(replace(span, exchange=None)))
         row = self._database.execute("INSERT INTO spans VALUES (?, ?, ?, ?)", values).lastrowid
-        if span.exchange:
-            self._database.execute("INSERT INTO exchanges VALUES (?, ?)", (row, pickle.dumps(span.exchange)))
+        if exchange := span.exchange:
+            self._database.execute("INSERT INTO exchanges VALUES (?, ?)", (row, pickle.dumps(exchange)))
+            link = [_bytes(name) or None for name in (span.trace, exchange.response_id, exchange.previous_response_id)]
+            self._database.execute("INSERT INTO links VALUES (?, ?, ?)", link)
 
     def traces(self) -> Iterator[Trace]:
-        """Yield each trace, the earliest first."""
+        """Yield each trace, the earliest first. Times may be equal or missing, so one comes after any that it names."""
+        follows = dict(self._database.execute(_FOLLOWS))
+        taken = set()
         for (name,) in self._database.execute(_TRACES):
-            yield self._trace(name)
+            chain = []
+            while name and name not in taken:
+                taken.add(name)
+                chain.append(name)
+                name = follows.get(name)
+            yield from map(self._trace, reversed(chain))
 
     def exchange(self, stored: Stored) -> Exchange:
         whole = Exchange()

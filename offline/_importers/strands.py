@@ -3,17 +3,17 @@
 A *strand* is one agent's conversation so far. A call goes on the strand that it fits best, or starts a new one.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from .calls import ModelCall
 from .dialects import merged
-from .spans import Said
+from .spans import Exchange, Said
 
 RECOVERED = "the history was cut, edited or summarised during the run, and is restored from the earlier requests"
 RETRIED = "a reply was asked for again, and the one that the run went on from is kept"
-CUT_SHORT = "the tracer cut a request short or left it out, so a message may be missing"
+CUT_SHORT = "the tracer cut a request short or left it out, so a message or a part of one may be missing"
 NEW_SYSTEM = "the system prompt changed during the run, and the first is kept"
 WHOLE_TURNS = "no model call has content, so the messages are the agent's own input and output"
 PLAIN_TEXT = "requests were recorded as plain text, so tool calls are missing"
@@ -47,22 +47,29 @@ class Strand:
     history: list[Said] = field(default_factory=list)
     sent: list[int] = field(default_factory=list)
     """These are the keys of the last request and its reply."""
+    ends: dict[str, int] = field(default_factory=dict)
+    """For each response, by id, this is how long the history was after it."""
     tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     traces: dict[str, None] = field(default_factory=dict)
 
     def add(self, call: ModelCall, keys: list[int], join: Join) -> None:
         exchange = call.exchange
-        del self.history[len(self.history) - join.undone :]
+        if join.undone:
+            del self.history[-join.undone :]
+            self.ends = {response: end for response, end in self.ends.items() if end <= len(self.history)}
         self.history += exchange.request[join.new_from :] + exchange.reply
+        if exchange.response_id:
+            self.ends[exchange.response_id] = len(self.history)
         self.sent = keys + [said.key for said in exchange.reply]
         self.last = call
         self.traces[call.trace] = None
         self.tools.update({_tool_name(tool): tool for tool in exchange.tools})
 
         has_new_system = exchange.system not in ("", self.first.exchange.system) and not exchange.is_cut_short
+        if join.note:
+            self.notes[join.note] = None
         notes = {
-            join.note: join.note,
             NEW_SYSTEM: has_new_system,
             CUT_SHORT: exchange.is_cut_short,
             WHOLE_TURNS: call.is_whole_turn,
@@ -71,7 +78,7 @@ class Strand:
         self.notes.update({note: None for note, applies in notes.items() if applies})
 
     def branch(self) -> "Strand":
-        return replace(self, history=list(self.history), tools=dict(self.tools), notes={}, traces={})
+        return Strand(self.first, self.last, list(self.history), self.sent, dict(self.ends), dict(self.tools))
 
 
 class Strands:
@@ -125,9 +132,8 @@ class Strands:
 
     def _join(self, strand: Strand, call: ModelCall, keys: list[int]) -> Join | None:
         last = strand.last
-        previous = call.exchange.previous_response_id
-        if previous and previous == last.exchange.response_id:
-            return Join(Fit.REPEATS, new_from=_after_last_reply(call.exchange.request))
+        if join := _kept_by_provider(strand, call.exchange, keys):
+            return join
         if _tool_above(last) != _tool_above(call) or not _is_same_agent(last, call):
             return None
 
@@ -157,14 +163,30 @@ class Strands:
         return None
 
 
+def _kept_by_provider(strand: Strand, exchange: Exchange, keys: list[int]) -> Join | None:
+    """Join a request that names its history, by an earlier response or by a conversation, and does not repeat it."""
+    new_from = _after_last_reply(exchange.request)
+    if exchange.previous_response_id in strand.ends:
+        since = [said.key for said in strand.history[strand.ends[exchange.previous_response_id] :]]
+        same = _shared_start(since, keys[new_from:])
+        undone = len(since) - same
+        return Join(Fit.REPEATS, new_from + same, undone, note=RETRIED if undone else "")
+    if exchange.conversation and exchange.conversation == strand.last.exchange.conversation:
+        return Join(Fit.REPEATS, new_from)
+    return None
+
+
 def _overlap(strand: Strand, call: ModelCall, keys: list[int], shared: int) -> Join | None:
     """Join a request that repeats only some of what the strand last sent."""
     request = call.exchange.request
     sent = strand.sent
     replies = len(strand.last.exchange.reply)
     asked = len(sent) - replies
-    if asked and shared >= asked and len(keys) > asked and request[asked].role == "assistant":
-        return Join(Fit.OVERLAPS, new_from=shared, undone=len(sent) - shared)  # the agent reworded its reply
+    if 0 < asked <= shared and asked < len(keys):
+        if request[asked].role == "assistant":  # the agent reworded its reply
+            return Join(Fit.OVERLAPS, new_from=shared, undone=len(sent) - shared)
+        if request[asked].role == "tool" and _is_waiting_for(strand, request[asked]):
+            return Join(Fit.OVERLAPS, new_from=asked)  # the tracer leaves out a reply that has no text
     if shared == len(keys) and _after_last_reply(request):
         return Join(Fit.OVERLAPS, new_from=shared, undone=len(sent) - shared, note=RETRIED)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .calls import model_calls
+from .calls import ModelCall, model_calls
 from .conversations import BAD_DATA, Conversation, cause_of
 from .dialects import COMPACTION
 from .formats import HOW_TO_RECORD
@@ -15,6 +15,10 @@ from .strands import RECOVERED, Strand, Strands
 from .transcripts import STARTS_LATE, starts_late, transcript
 
 _MOST_OPEN_STRANDS = 200  # bounds the memory, and the matching, where thousands of runs open with the same words
+_MAY_BE_A_PIECE = (
+    "it has the prompt and tools of its run's main conversation, but not its messages. If it is a piece of that one, "
+    "the tracer did not record whole requests"
+)
 _NO_MODEL_CALL = "no model call is in it; instrument the model's client, and export all of a trace's spans"
 
 
@@ -39,6 +43,8 @@ def _put_in_family(trace: Trace, spool: Spool, problems: Problems) -> None:
     responses = []
     for call in model_calls(trace, spool):
         exchange = call.exchange
+        if not family and exchange.conversation:
+            family = f"thread {exchange.conversation}"
         if not family:
             family = spool.family_of(exchange.previous_response_id)
         if not family:
@@ -109,7 +115,12 @@ class _Namer:
             run = 0 if self.facts[first.trace].thread else order[first.trace]
             return run, bool(first.tool), first.start - strand.last.start, -len(strand.history)
 
+        openings: dict[str, ModelCall] = {}
         for strand in sorted(strands, key=rank):
+            facts = self.facts[strand.first.trace]
+            main = openings.setdefault(facts.thread or facts.trace, strand.first)
+            if _looks_like_a_piece(strand.first, main):
+                strand.notes[_MAY_BE_A_PIECE] = None
             yield self._conversation(strand)
 
     def _conversation(self, strand: Strand) -> Conversation:
@@ -142,6 +153,13 @@ class _Namer:
             scores=scores,
             notes=tuple(notes),
         )
+
+
+def _looks_like_a_piece(opening: ModelCall, main: ModelCall) -> bool:
+    """A branch has the main conversation's own opening call, and a subagent runs in a tool."""
+    if opening is main or opening.tool:
+        return False
+    return (opening.exchange.system, opening.exchange.tools) == (main.exchange.system, main.exchange.tools)
 
 
 def _reward(scores: dict[str, float]) -> float | None:

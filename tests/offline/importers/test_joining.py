@@ -78,6 +78,40 @@ def test_a_request_that_the_tracer_cut_short_loses_no_reply(join):
     assert read(conversation) == [*READ[:5], READ[6]] and "cut a request short" in conversation.notes[0]
 
 
+def test_a_reply_whose_request_is_missing_says_so(join):
+    [conversation] = join([*calls_in(RUN)[:2], Call([], RUN[5])])
+    assert read(conversation) == [*READ[:5], READ[6]] and "left it out" in conversation.notes[0]
+
+
+def test_requests_that_leave_out_the_replies_with_no_text_are_joined(join):
+    calls = [each._replace(request=[m for m in each.request if m["role"] != "assistant"]) for each in calls_in(RUN)]
+    assert list(map(read, join(calls))) == [READ]
+
+
+def test_a_run_that_falls_into_pieces_says_so(join):
+    main, *pieces = join([Call(RUN[:1], says(text)) for text in ("I will look.", "Looking.", "In two depots.")])
+    assert not main.notes and ["a piece of" in each.notes[0] for each in pieces] == [True, True]
+
+
+def test_a_result_that_a_tools_span_holds_as_a_message_is_its_content(join):
+    message = {"content": "depot 1", "tool_call_id": "c1"}
+    span = {"id": "x", "trace_id": "t1", "run_type": "tool", "name": "locate", "start_time": "2026-03-01T10:00:01"}
+    [conversation] = join(calls_in(RUN)[:1], span | {"outputs": {"output": message}})
+    assert read(conversation) == READ[:4]
+
+
+def test_a_frameworks_record_is_preferred_to_its_clients_plain_text(join):
+    def as_text(call):
+        return "\n".join(f"{message['role']}: {message['content']}" for message in call.sent)
+
+    calls = calls_in(RUN)
+    inner = [
+        run | {"id": f"inner-{run['id']}", "parent_run_id": run["id"], "inputs": as_text(call)}
+        for run, call in zip(t.langsmith(calls), calls, strict=True)
+    ]
+    assert list(map(read, join(calls, *inner))) == [READ]
+
+
 @pytest.mark.parametrize("name", ["chat-7", None])
 def test_the_turns_of_a_chat_are_joined_across_traces(join, name):
     turns = [*RUN, user("Thanks."), says("Welcome.")]

@@ -129,8 +129,9 @@ def test_a_list_of_items_is_a_conversation(file, content):
     assert read(conversation) == READ[1:]
 
 
-def test_messages_with_the_fields_of_a_trace_are_still_messages(file):
-    message = {"type": "human", "content": "Hello", "id": "m1", "timestamp": 1, "session_id": "s"}
+@pytest.mark.parametrize("body", [{"content": "Hello"}, {"data": {"content": "Hello"}}])
+def test_messages_with_the_fields_of_a_trace_are_still_messages(file, body):
+    message = {"type": "human", "id": "m1", "timestamp": 1, "session_id": "s", **body}
     assert [read(each) for each in read_conversations(file(lines([message] * 2)))] == [[("human", "Hello")] * 2]
 
 
@@ -147,6 +148,14 @@ def test_the_items_of_one_reply_are_one_message(file):
     assert [call["args"] for call in reply.tool_calls] == [{"parcel": "P-1"}, {"input": "*** Begin"}]
     assert reply.invalid_tool_calls[0]["args"] == "{oops"
     assert [(each.tool_call_id, each.content) for each in (first, second)] == [("c1", "depot 1"), ("c3", "Done.")]
+
+
+def test_langfuses_attributes_are_read_where_its_input_is_only_printed_objects(file):
+    observations = [
+        each | {"input": {"messages": list(map(repr, call.sent))}, "metadata": {"attributes": t.openinference(call)}}
+        for each, call in zip(t.langfuse(CALLS), CALLS, strict=True)
+    ]
+    assert list(map(read, read_conversations(file(lines(observations))))) == [READ]
 
 
 def test_a_folder_may_spread_one_trace_over_several_files(file, tmp_path):
@@ -258,10 +267,11 @@ def test_memory_does_not_grow_with_the_file(file):
         calls = []
         for number in range(runs):
             calls += t.calls_in([t.user(f"{number} {'word ' * 10_000}"), *RUN[1:]], trace=f"t{number}")
-        path = file(lines(t.langsmith(calls[::2] + calls[1::2])))
+        records = t.langsmith(calls)
+        path = file(lines(records[::2] + records[1::2]))
         tracemalloc.start()
         try:
-            assert sum(len(each.messages) > 1 for each in stream_conversations(path)) >= runs
+            assert sum(len(each.messages) == len(READ) for each in stream_conversations(path)) == runs
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
