@@ -1,8 +1,8 @@
 """Play recorded conversations through the engine, with no agent model, and measure the requests that result."""
 
-from .hindsight import Miss, details_in, missed, misses_in, plain_text
+from .hindsight import Miss, missed, misses_in
 from .losses import Loss
-from .measures import Measures, string_arguments
+from .measures import Measures, details_in, plain_text, string_arguments
 from .playing import UNNAMED_COMPRESSOR, PlayedBoundary, StandIn, Totals, play, policy_to_play
 from .prices import Bill
 from .setting import Setting

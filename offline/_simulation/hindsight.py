@@ -1,6 +1,6 @@
 """What a recorded run went on to use, and which of that a view no longer held."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from pairctx.middleware._literals import mentions
 from pairctx.middleware._messages import actions_in, answers_of, calls_of, text_of
 
-from .measures import MIN_LINE_LENGTH, _is_detail, _runs_in, string_arguments
+from .measures import details_in, lines_in, plain_text, string_arguments
 
 
 class Miss(NamedTuple):
@@ -17,18 +17,6 @@ class Miss(NamedTuple):
     kind: Literal["detail", "line", "result"]
     value: str
     call: str
-
-
-def details_in(text: str) -> set[str]:
-    return set(filter(_is_detail, _runs_in(text)))
-
-
-def plain_text(messages: Iterable[BaseMessage]) -> str:
-    """Return the messages' content and their calls' string arguments, unescaped."""
-    parts = []
-    for message in messages:
-        parts += [text_of(message.content), *string_arguments(message)]
-    return "\n".join(parts)
 
 
 def missed(before: Sequence[BaseMessage], view: Sequence[BaseMessage], afterwards: Sequence[BaseMessage]) -> int:
@@ -54,8 +42,8 @@ def misses_in(
         for detail in sorted(details_in(arguments)):
             if detail not in shown and mentions(known, detail):
                 yield Miss("detail", detail, names)
-        for line in dict.fromkeys(map(str.strip, arguments.splitlines())):
-            if len(line) >= MIN_LINE_LENGTH and line not in shown and line in results:
+        for line in lines_in(arguments):
+            if line not in shown and line in results:
                 yield Miss("line", line, names)
         for call in calls_of(message):
             action = next(actions)

@@ -153,8 +153,22 @@ def measured_text(message: BaseMessage) -> str:
     return "\n".join([content, *names, *string_arguments(message)])
 
 
+def plain_text(messages: Iterable[BaseMessage]) -> str:
+    return "\n".join(map(measured_text, messages))
+
+
 def is_id(argument: str) -> bool:
     return len(argument) >= MIN_ID_LENGTH and " " not in argument and any(map(str.isdigit, argument))
+
+
+def details_in(text: str) -> set[str]:
+    return set(filter(_is_detail, _runs_in(text)))
+
+
+def lines_in(text: str) -> list[str]:
+    """Return the lines that are long enough to count as quoted, each once."""
+    lines = dict.fromkeys(map(str.strip, text.splitlines()))
+    return [line for line in lines if len(line) >= MIN_LINE_LENGTH]
 
 
 def _is_detail(run: str) -> bool:
@@ -288,16 +302,12 @@ class _History(_Messages):
         return [argument for argument in arguments if is_id(argument) and argument in self.json_text]
 
     def details_in(self, arguments: Sequence[str]) -> list[str]:
-        seen_before = _runs_in("\n".join(arguments)) & self._runs
-        return [run for run in seen_before if _is_detail(run) and run not in self._always_kept.text]
+        seen_before = details_in("\n".join(arguments)) & self._runs
+        return [detail for detail in seen_before if detail not in self._always_kept.text]
 
     def lines_in(self, arguments: Sequence[str]) -> list[str]:
-        lines = set(map(str.strip, "\n".join(arguments).splitlines()))
-        quoted = []
-        for line in lines:
-            if len(line) >= MIN_LINE_LENGTH and line in self._results.text and line not in self._always_kept.text:
-                quoted.append(line)
-        return quoted
+        lines = lines_in("\n".join(arguments))
+        return [line for line in lines if line in self._results.text and line not in self._always_kept.text]
 
 
 def _role_of(message: BaseMessage) -> str:
