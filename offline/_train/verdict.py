@@ -9,7 +9,12 @@ _RIVALS = {"over_random": "random", "over_tokens": "a token-count rule"}
 
 
 def has_evidence(judgement: Judgement) -> bool:
-    return not _unbeaten_rivals(judgement) and not _yields_to_the_budget(judgement)
+    """Tell whether the model clearly beat each rival that it could be set against."""
+    if _unbeaten_rivals(judgement):
+        return False
+    if judgement.same_cost:
+        return judgement.same_cost.spared.low > 0
+    return judgement.label != HINDSIGHT
 
 
 def verdict(judgement: Judgement) -> str:
@@ -22,7 +27,9 @@ def verdict(judgement: Judgement) -> str:
         parts.append(_against_the_same_cost(judgement.same_cost))
     else:
         parts.append("There was no recorded run on which to compare it with the plain budget that costs the same.")
-    if not has_evidence(judgement):
+    if _is_undecided(judgement):
+        parts.append("Replay sees harm that misses do not show, so compare the two before you deploy it.")
+    elif not has_evidence(judgement):
         parts.append("Keep the plain budget.")
 
     if judgement.label == HINDSIGHT:
@@ -47,12 +54,12 @@ def _unbeaten_rivals(judgement: Judgement) -> list[str]:
     return unbeaten
 
 
-def _yields_to_the_budget(judgement: Judgement) -> bool:
-    """The contest is scored by hindsight. Replay sees harm that hindsight cannot, so its models need only not lose."""
-    if not judgement.same_cost:
-        return judgement.label == HINDSIGHT
+def _is_undecided(judgement: Judgement) -> bool:
+    """The contest with the plain budget is scored by hindsight, so a draw says little of a model trained by replay."""
+    if judgement.label == HINDSIGHT or _unbeaten_rivals(judgement) or not judgement.same_cost:
+        return False
     spared = judgement.same_cost.spared
-    return spared.low <= 0 if judgement.label == HINDSIGHT else spared.high < 0
+    return spared.low <= 0 <= spared.high
 
 
 def _against_the_same_cost(contest: SameCost) -> str:
@@ -63,7 +70,7 @@ def _against_the_same_cost(contest: SameCost) -> str:
     if not contest.misses and not contest.rival_misses:
         return (
             f"{rival} Neither drops anything that the recorded runs used again, so nothing here shows that the model "
-            "is better than that budget: compare the two before you deploy it."
+            "is better than that budget."
         )
     outcome = "no clear difference"
     if contest.spared.low > 0:

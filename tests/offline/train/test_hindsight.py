@@ -6,7 +6,9 @@ from langchain_core.messages import AIMessage, HumanMessage
 from pairctx.middleware import Compactor, Extract, Policy
 from pairctx.offline import BoundaryLog, Conversation, simulate, train_trigger
 from pairctx.offline._simulation import missed
+from pairctx.offline._train.judgement import Figure, Judgement, SameCost
 from pairctx.offline._train.same_cost import Contest
+from pairctx.offline._train.verdict import has_evidence, verdict
 from pairctx.triggers import RiskModel, TokenBudget
 from support import TASK, pairctx, steps, tool_turn, words
 
@@ -66,6 +68,28 @@ def test_from_conversations_to_a_model_with_no_replay(tmp_path):
     assert RiskModel.load(tmp_path / "risk.json").trained_on["label"] == "hindsight"
     assert f"A plain budget of {contest['rival_budget']:,}" in (tmp_path / "risk.html").read_text()
     assert "above the budget" in pairctx("train-trigger", *options, "--ceiling", 600, fails=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("label", "spared", "advice"),
+    [
+        ("hazard", (1, 5), ""),
+        ("hindsight", (1, 5), ""),
+        ("hazard", (0, 0), "compare the two"),
+        ("hazard", (-2, 5), "compare the two"),
+        ("hindsight", (-2, 5), "Keep the plain budget"),
+        ("hazard", (-5, -1), "Keep the plain budget"),
+    ],
+)
+def test_only_a_clear_win_over_the_plain_budget_is_evidence(label, spared, advice):
+    low, high = spared
+    figures = dict.fromkeys(("over_random", "over_tokens", "retained"), Figure(value=0.5, low=0.4, high=0.6))
+    costs = {"budget": 600, "ceiling": 1_200, "rival_budget": 900, "cost": 1, "rival_cost": 1}
+    contest = SameCost(conversations=9, misses=9, rival_misses=9, spared=Figure(value=low, low=low, high=high), **costs)
+    found = Judgement.model_construct(label=label, figures=figures, same_cost=contest, one_budget=False)
+    assert has_evidence(found) == (not advice)
+    for words_of_advice in ("compare the two", "Keep the plain budget"):
+        assert (words_of_advice in verdict(found)) == (words_of_advice == advice)
 
 
 def long_run(number):
