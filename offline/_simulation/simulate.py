@@ -12,7 +12,7 @@ from pairctx.middleware import Compactor
 from pairctx.middleware._compactor import engine_of
 from pairctx.middleware._engine import BoundaryRecord, Request, Site, Step
 from pairctx.middleware._io import Operation, run
-from pairctx.middleware._messages import Entry, TokenCounter, full_text
+from pairctx.middleware._messages import Entry, TokenCounter, full_text, wait_for_vocabulary
 from pairctx.middleware._view import STATE_KEY, Frame, View
 
 from .._importers import Conversation
@@ -146,6 +146,7 @@ def add_conversation(
 
 def steps_of(conversation: Conversation, compactor: Compactor) -> Iterator[tuple[int, Step]]:
     """Each recorded reply's position, with the step that would have come before it."""
+    wait_for_vocabulary()  # on a busy machine, counts would else change midway from estimates to exact ones
     engine = engine_of(compactor)
     frame = Frame(tools=conversation.tools)
     cache_key = uuid4().hex  # two conversations with one id must not share a summary
