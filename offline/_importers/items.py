@@ -30,14 +30,13 @@ def items_in(value: Any) -> list[Any] | None:
 def oldest_first(items: list[Any]) -> list[Any]:
     """The API lists the newest item first, unless it was asked not to. So that is assumed where nothing else tells."""
     records = list(map(fields_of, items))
-    calls = set()
-    results = set()
+    seen = set()
     for fields in records:
         call = first_text(fields, "callid")
-        is_result = first_text(fields, "type").endswith("_output")
-        if call and call in (calls if is_result else results):
+        if call and call in seen:  # this is the second of a call and its result
+            is_result = first_text(fields, "type").endswith(("_output", "_result"))
             return items if is_result else items[::-1]
-        (results if is_result else calls).add(call)
+        seen.add(call)
 
     if records and _opening_rank(records[0]) > _opening_rank(records[-1]):
         return items
