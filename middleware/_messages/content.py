@@ -16,7 +16,10 @@ REASONING_BLOCKS = {"thinking", "redacted_thinking", "reasoning", "reasoning_con
 _UNSPOKEN_BLOCKS = {*REASONING_BLOCKS, "configuration_update", "compaction"}
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 _CALL_BLOCKS = {"tool_use", "tool_call", "function_call"}
-_OPAQUE_KEYS = {"signature", "encrypted_content", "encrypted_index", "base64", "extras", "index", "cache_control"}
+_OPAQUE_KEYS = {
+    *("signature", "encrypted_content", "encrypted_index", "encrypted_stdout", "redacted_content", "redactedContent"),
+    *("base64", "extras", "index", "cache_control"),
+}
 
 to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 

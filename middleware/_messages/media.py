@@ -19,11 +19,13 @@ _KINDS = {
     "computer_screenshot": "image",
     "audio": "audio",
     "input_audio": "audio",
+    "audio_url": "audio",
     "file": "file",
     "input_file": "file",
     "document": "file",
     "document_url": "file",
     "media": "file",
+    "text-plain": "file",
     "video": "video",
     "video_url": "video",
     "input_video": "video",
@@ -35,7 +37,12 @@ _PAYLOAD_KEYS = {
 }
 _NAME_KEYS = ("url", "image_url", "document_url", "filename", "title", "file_id", "file_uri", "uri")
 _TEXT_FORMATS = ("txt", "md", "csv", "html")  # Bedrock's, which has no MIME types
-_ENCRYPTED_TEXT = ("web_search_result", "compaction")  # the model reads it, though we cannot
+_ENCRYPTED_TEXT = {  # the model reads these fields, though we cannot
+    "web_search_result": "encrypted_content",
+    "compaction": "encrypted_content",
+    "encrypted_code_execution_result": "encrypted_stdout",
+}
+_INNER_KEYS = ("content", "output", "source", "guardContent")
 _PDF_PAGE = re.compile(rb"/Type\s*+/Page\b")
 
 # Providers differ, and their reported usage corrects these figures.
@@ -50,6 +57,8 @@ _CHARACTERS_PER_ENCRYPTED_TOKEN = 6
 def media_kind(block: Block) -> str | None:
     block = typed(block)
     if _PAYLOAD_KEYS.isdisjoint(block):  # a folder's listing may also have items of the type "file"
+        return None
+    if block.get("type") == "text-plain" and block.get("text"):
         return None
     source = block.get("source")
     if isinstance(source, dict):
@@ -88,8 +97,10 @@ def unreadable_tokens(value: Any) -> int:
     if media_kind(block):
         return _media_tokens(block)
     if block.get("type") in _ENCRYPTED_TEXT:
-        return len(block.get("encrypted_content") or "") // _CHARACTERS_PER_ENCRYPTED_TOKEN
-    return unreadable_tokens(block.get("content")) + unreadable_tokens(block.get("output"))
+        return len(block.get(_ENCRYPTED_TEXT[block["type"]]) or "") // _CHARACTERS_PER_ENCRYPTED_TOKEN
+    if block.get("type") == "image_generation_call" and block.get("result"):
+        return _PER_IMAGE
+    return sum(unreadable_tokens(block[key]) for key in _INNER_KEYS if key in block)
 
 
 def _media_tokens(block: Block) -> int:

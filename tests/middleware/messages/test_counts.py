@@ -40,6 +40,14 @@ def tokens(message):
         ({"type": "media", "mime_type": "image/png", "data": BYTES}, 1_100),
         ({"type": "video_url", "video_url": {"url": f"data:video/mp4;base64,{BASE64}"}}, 1_100),
         ({"type": "document_url", "document_url": f"data:application/pdf;base64,{BASE64}"}, 1_500),
+        ({"type": "audio_url", "audio_url": {"url": f"data:audio/wav;base64,{BASE64}"}}, 1_100),
+        ({"type": "text-plain", "mime_type": "text/plain", "base64": BASE64}, 33_333),
+        ({"guardContent": {"image": {"format": "png", "source": {"bytes": BYTES}}}}, 1_100),
+        ({"type": "document", "source": {"type": "content", "content": [{"type": "image", "url": "a.png"}]}}, 1_100),
+        ({"type": "image_generation_call", "id": "ig_1", "result": BASE64}, 1_100),
+        ({"type": "encrypted_code_execution_result", "encrypted_stdout": BASE64[:6_000]}, 1_000),
+        ({"type": "reasoning_content", "reasoning_content": {"redacted_content": BYTES}}, 0),
+        ({"reasoningContent": {"redactedContent": BYTES}}, 0),
         ({"type": "web_fetch_tool_result", "content": {"type": "web_fetch_result", "content": PDF}}, 1_500),
         (
             {
@@ -54,6 +62,10 @@ def tokens(message):
 def test_media_is_counted_by_its_cost_and_never_read_as_text(block, expected):
     assert expected <= tokens(HumanMessage([block])) <= expected + 100
     assert len(text_of([block])) < 200
+
+
+def test_a_text_file_that_is_given_as_text_is_read():
+    assert "INV-7" in text_of([{"type": "text-plain", "mime_type": "text/plain", "text": "INV-7", "url": "a.txt"}])
 
 
 def test_data_that_only_shares_a_key_with_media_is_text():
