@@ -60,8 +60,7 @@ def read_items(items: list[Any], instructions: Any) -> tuple[list[BaseMessage], 
         if "payload" in fields:  # Codex's session files hold items among other events
             payload = fields_of(fields["payload"])
             instructions = instructions or payload.get("baseinstructions")
-            if fields.get("type") == "response_item":
-                history += read_said(payload, "user")
+            history += _said_in_event(first_text(fields, "type"), payload)
         elif is_said(fields):
             history += read_said(fields, "user")
         else:
@@ -74,6 +73,15 @@ def read_items(items: list[Any], instructions: Any) -> tuple[list[BaseMessage], 
     if any(said.name == COMPACTION for said in spoken[1:]):
         notes.append(RECOVERED)
     return transcript(text_in(instructions), history), tuple(notes)
+
+
+def _said_in_event(kind: str, payload: Fields) -> list[Said]:
+    """Codex also keeps items of its own, such as snapshots of the files, which no model is sent."""
+    if kind == "compacted":
+        return [Said("user", first_text(payload, "message"), name=COMPACTION)]
+    if kind == "response_item" and is_said(payload):
+        return read_said(payload, "user")
+    return []
 
 
 def _opening_rank(fields: Fields) -> int:

@@ -107,6 +107,13 @@ def test_a_codex_session_gives_its_prompt_and_its_model(log):
     assert (read(conversation), conversation.model) == (READ, "gpt-5")
 
 
+def test_a_codex_sessions_summary_and_snapshots_are_not_the_users_words(log):
+    events = [{"type": "response_item", "payload": item} for item in [*ITEMS, {"type": "ghost_snapshot"}]]
+    events.insert(3, {"type": "compacted", "payload": {"message": "One parcel is found."}})
+    with pytest.warns(TraceWarning, match="summarised"):
+        assert list(map(read, log(events))) == [READ[1:]]
+
+
 def test_chat_messages_with_the_apis_text_blocks_stay_as_they_were_written(log):
     prompt = {"role": "user", "id": "m1", "name": "ann", "content": [{"type": "input_text", "text": "Say\n'hi'"}]}
     [conversation] = log([{"messages": [prompt, ["assistant", ""], t.asks(1) | {"type": "tool_call"}]}])
