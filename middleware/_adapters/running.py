@@ -62,6 +62,7 @@ def read_request(transcript: Sequence[Any], frame: Frame, messages_key: str, *, 
     opens_run = agent not in run.agents
     run.agents.add(agent)
 
+    owner = f"thread {thread_id}" if thread_id else _key_without_thread(transcript, options) or run.name
     saver = running_checkpointer(options)
     timeout = node_timeout(options)
     return Request(
@@ -70,7 +71,7 @@ def read_request(transcript: Sequence[Any], frame: Frame, messages_key: str, *, 
         frame=frame,
         thread_id=thread_id,
         log_name=log_name,
-        cache_key=f"{thread_id or _key_without_thread(transcript, options) or run.name} {agent}",
+        cache_key=f"{owner} {agent}",
         conversation=f"{log_name} {branch}",
         was_sent=was_sent,
         opens_run=opens_run,
@@ -135,7 +136,7 @@ def _key_without_thread(transcript: Sequence[Any], options: Mapping[str, Any]) -
         return None
     for message in transcript:
         if isinstance(message, HumanMessage):
-            return message.id
+            return f"message {message.id}" if message.id else None
     return None
 
 

@@ -12,7 +12,7 @@ from .llmlingua import LLMLingua2
 from .media import DropMedia
 from .prompt import Prompt, PromptLike, as_prompt, fields_in
 from .stages import Fold, Material, Stage, adjusted, is_chain, last_stage, stages_of
-from .summarize import Summarize, as_compressor, reads_only_turns
+from .summarize import Summarize, as_compressor, is_users_own, reads_only_turns
 from .trimmers import Fifo, MaskResults
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "as_prompt",
     "fields_in",
     "is_chain",
+    "is_users_own",
     "last_link",
     "last_stage",
     "reads_only_turns",

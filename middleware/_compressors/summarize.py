@@ -157,11 +157,16 @@ class Summarize(BuiltIn):
         return without_invented_ids(summary, shown="\n".join(map(full_text, request)))
 
 
+def is_users_own(writer: Compressor | None) -> bool:
+    if isinstance(writer, Summarize):
+        return type(writer) is not Summarize
+    return not isinstance(writer, BuiltIn | None)
+
+
 def reads_only_turns(writer: Compressor | None) -> bool:
     """Whether its text cannot depend on the system prompt, the tools or later turns. A user's own is shown those."""
-    if isinstance(writer, Summarize):
-        return type(writer) is Summarize and writer.scope == "history"
-    return writer is None or isinstance(writer, BuiltIn)
+    has_prefix_scope = isinstance(writer, Summarize) and writer.scope == "prefix"
+    return not has_prefix_scope and not is_users_own(writer)
 
 
 def as_compressor(given: Any) -> Compressor:

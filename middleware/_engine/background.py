@@ -93,7 +93,7 @@ class Background:
         with self._lock:
             cut = self._find(compaction)
             draft = self._drafts[_key(compaction, cut)] if cut else None
-        if not draft or not draft.source.is_in(compaction.view, request.frame):
+        if not draft or not draft.source.is_in(compaction.view, request):
             return None
         plan = compaction.plan(cut)
         if not plan.has_room_for("") or (draft.job.is_done and not draft.job.result_if_done()):

@@ -15,6 +15,7 @@ from .._compressors import (
     Stage,
     Usage,
     fields_in,
+    is_users_own,
     reads_only_turns,
     stages_of,
     without_forbidden,
@@ -101,9 +102,14 @@ class Compaction:
         return self.view.state.summary or self.finder.privacy.redact(self._earlier.text)
 
     def source(self, plan: Plan) -> Source:
-        if reads_only_turns(self.stage.writer):
+        writer = self.stage.writer
+        if self.request.focus:
+            turns = len(self.view.turns)  # an agent gives its focus in the newest turn
+        elif reads_only_turns(writer):
             return Source()
-        return Source.of(self.view, self.request.frame, max(self.view.tail, plan.view.cut))
+        else:
+            turns = max(self.view.tail, plan.view.cut)
+        return Source.of(self.view, self.request, turns, with_caller=is_users_own(writer))
 
     def span(self, plan: Plan) -> Span:
         view = self.view

@@ -13,12 +13,13 @@ from functools import partial
 from typing import Any
 
 from cachetools import LRUCache
+from langchain_core.messages import BaseMessage
 
 from pairctx.triggers._log import log
 
 from .._errors import CompactionError, cause_of
 from .._io import Routine, computed
-from .._messages import entries_of
+from .._messages import Entry, digest, entries_of, full_text
 from .._view import State, View, bytes_in
 from .request import Request
 from .source import Source
@@ -37,7 +38,8 @@ class Remembered:
     builds_on: str = ""
     """The id of an earlier boundary that it extends, and whose source it does not vouch for."""
     reply_id: str = ""
-    """The id of the model's reply to its view. Only the same conversation can have that."""
+    reply_digest: str = ""
+    """The model's reply to its view, which only the same conversation has. Some servers repeat their ids."""
     opened_run: bool = False
     made_at: float
     size: int = field(default=0, compare=False)
@@ -45,9 +47,12 @@ class Remembered:
 
     def is_for(self, view: View, request: Request) -> bool:
         """Whether all that it was made from is this request's too. The view is under the saved state."""
-        if self.builds_on in ("", view.state.boundary_id) and self.source.is_in(view, request.frame):
+        if self.builds_on in ("", view.state.boundary_id) and self.source.is_in(view, request):
             return True
-        return bool(self.reply_id) and any(entry.message.id == self.reply_id for entry in entries_of(view.turns))
+        return bool(self.reply_id) and any(map(self._is_reply, entries_of(view.turns)))
+
+    def _is_reply(self, entry: Entry) -> bool:
+        return entry.message.id == self.reply_id and _digest_of_reply(entry.message) == self.reply_digest
 
     def dump(self) -> dict[str, Any]:
         data = {**vars(self), "state": self.state.dump(), "source": self.source._asdict()}
@@ -73,8 +78,9 @@ class Memory:
     def remember(self, request: Request, before: View, state: State, source: Source) -> None:
         builds_on = before.state.boundary_id
         for earlier in self.recent(request):
-            if earlier.state == before.state and earlier.source.is_in(before, request.frame):
+            if earlier.state == before.state and earlier.source.is_in(before, request):
                 builds_on = earlier.builds_on
+                source = source.joined(earlier.source, before, request)
         new = Remembered(
             state=state,
             source=source,
@@ -98,10 +104,8 @@ class Memory:
 
     def save(self, request: Request, state: State, reply: Sequence[Any]) -> Routine[None]:
         """Note the reply to a boundary's view, and leave it all on a subgraph's shelf."""
-        reply_id = getattr(reply[0], "id", None) if reply else None
-        for remembered in self.recent(request):
-            if remembered.state is state:
-                self._add(request, [replace(remembered, reply_id=reply_id or "")])
+        if reply and isinstance(reply[0], BaseMessage):
+            self._note_reply(request, state, reply[0])
         if not request.shelf:
             return
         try:
@@ -110,12 +114,22 @@ class Memory:
         except Exception as error:
             log(logging.WARNING, "pairctx.subgraph.unsaved", thread=request.thread_id, cause=cause_of(error))
 
+    def _note_reply(self, request: Request, state: State, reply: BaseMessage) -> None:
+        for remembered in self.recent(request):
+            if remembered.state is state:
+                self._add(request, [replace(remembered, reply_id=reply.id or "", reply_digest=_digest_of_reply(reply))])
+
     def _add(self, request: Request, new: Iterable[Remembered]) -> None:
         with self._lock, suppress(ValueError):  # too large to keep
             known = self._by_key.get(request.cache_key, [])
             by_time = {remembered.made_at: remembered for remembered in [*known, *new]}
             newest_first = [by_time[made_at] for made_at in sorted(by_time, reverse=True)]
             self._by_key[request.cache_key] = _worth_keeping(newest_first)
+
+
+def _digest_of_reply(reply: BaseMessage) -> str:
+    """Its name is left out, since a supervisor may add one."""
+    return digest(full_text(reply))
 
 
 def _loaded(data: Mapping[str, Any]) -> list[Remembered]:

@@ -14,9 +14,9 @@ from langgraph.config import get_config
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Send
 
-from pairctx.middleware import Summarize
+from pairctx.middleware import Chain, Extract, MaskResults, Summarize
 from pairctx.offline import BoundaryLog
-from support import ADAPTERS, THREAD, Model, build, make_compactor, summary, text, words
+from support import ADAPTERS, THREAD, Model, build, call, make_compactor, steps, summary, text, words
 
 USERS = [f"MARK-{number}" for number in range(1_000, 1_006)]
 
@@ -45,8 +45,9 @@ class Account(MessagesState):
 
 
 def opening():
-    """Every user's conversation starts with these very objects, ids and all."""
-    return [HumanMessage("Example question", id="q"), AIMessage(words(250), id="a")]
+    """Every user's conversation starts with these very objects, ids and all. A last reply is never folded."""
+    long_example = [HumanMessage("Example question", id="q1"), AIMessage(words(550), id="a1")]
+    return [*long_example, HumanMessage("Another", id="q2"), AIMessage("Certainly", id="a2")]
 
 
 def agent_of(adapter, compactor, model, checkpointer):
@@ -165,10 +166,71 @@ def test_no_mark_reaches_another_users_view_summary_request_or_log_rows(adapter,
                 assert len(marks_in(boundary.model_dump_json())) <= 1
 
 
+ANN, BOB = USERS[:2]
+
+
+def test_the_focus_that_an_agent_asked_for_stays_in_its_conversation():
+    model = Model(script=[call("compact_context", focus=f"the refund of {ANN}")])
+    compactor = make_compactor(Model(default=faithful_summary), 5_000)
+    app = create_agent(model, [compactor.compact_tool()], middleware=[compactor.middleware()])
+    app.invoke({"messages": [*opening(), "Go on"]})
+    app.invoke({"messages": [*opening(), "Go on", AIMessage("Yes?"), "Hello"]})
+    assert ANN in model.requests[1][0].text and not marks_in(text(model.requests[2]))
+
+
+def test_a_message_id_is_not_taken_for_a_thread_id():
+    model = Model()
+    app = build("middleware", make_compactor(Model(default=faithful_summary), 300), model)
+    app.invoke({"messages": [*opening(), "Go on"]}, {"configurable": {"thread_id": "q1", "pairctx_compact": ANN}})
+    app.invoke({"messages": [*opening(), "Go on"]})
+    assert [marks_in(text(request)) for request in model.requests] == [{ANN}, set()]
+
+
+def test_a_server_that_repeats_its_reply_ids_does_not_make_strangers_one_conversation():
+    model = Model(default=AIMessage("Hello, Ann", id="chatcmpl-7"))
+    app = build("middleware", make_compactor(Summarize(Model(default=faithful_summary), scope="prefix"), 300), model)
+    app.invoke({"messages": [SystemMessage(ANN), *opening(), "Hi"]})
+    app.invoke({"messages": [SystemMessage(BOB), *opening(), "Hi", AIMessage("Hello, Bob", id="chatcmpl-7"), "On"]})
+    assert marks_in(text(model.requests[1])) == {BOB}
+
+
+class ReadsBesideTheText:
+    def compress(self, span):
+        return f"Notes: {span.config['configurable'].get('user')} {[m.additional_kwargs for m in span.messages]}"
+
+
+@pytest.mark.parametrize("place", ["config", "message"])
+def test_what_a_users_own_compressor_reads_beside_the_text_stays_with_its_caller(place):
+    model = Model()
+    app = build("middleware", make_compactor(ReadsBesideTheText(), 300), model)
+    for user in (ANN, BOB):
+        messages = [*opening(), "Go on"]
+        if place == "config":
+            app.invoke({"messages": messages}, {"configurable": {"user": user}})
+        else:
+            messages[1].additional_kwargs["user"] = user
+            app.invoke({"messages": messages}, THREAD)
+    assert [marks_in(text(request)) for request in model.requests] == [{ANN}, {BOB}]
+
+
+@pytest.mark.parametrize("later", [Extract(), Chain(MaskResults(), Extract())])
+def test_a_summary_that_a_later_boundary_carries_on_is_still_held_to_its_source(later):
+    model = Model()
+    compactor = make_compactor(Summarize(Model(default=faithful_summary), scope="prefix"), 500)
+    app = build("middleware", compactor, model)
+    longer = ["Go on", *steps(6), AIMessage("Done"), "More"]
+    app.invoke({"messages": [SystemMessage(ANN), *opening(), "Go on"]})
+    compactor.swap(compressor=later)
+    for user in (ANN, BOB):
+        app.invoke({"messages": [SystemMessage(user), *opening(), *longer]})
+    assert ANN in text(model.requests[1][1:]) and marks_in(text(model.requests[2])) == {BOB}
+
+
 def test_a_conversation_with_no_thread_id_still_finds_its_own_summary():
     summariser, model = Model(default=summary()), Model()
     app = build("middleware", make_compactor(Summarize(summariser, scope="prefix"), 200), model, system="Be good.")
     messages = app.invoke({"messages": [*opening(), HumanMessage("Go on")]})["messages"]
+    assert len(summariser.requests) == 1
     app.invoke({"messages": [*messages, HumanMessage("More")]})
     assert len(summariser.requests) == 1 and "SUMMARY-NOTE" in text(model.requests[1])
 
@@ -180,5 +242,6 @@ def test_a_prompt_that_changes_on_every_turn_costs_a_subgraph_no_more_summaries(
     inner = create_agent(model, middleware=[clock, compactor.middleware()])
     app = StateGraph(MessagesState).add_node("team", inner).add_edge(START, "team").compile(InMemorySaver())
     app.invoke({"messages": [*opening(), HumanMessage("Go on")]}, THREAD)
+    assert len(summariser.requests) == 1
     app.invoke({"messages": ["More"]}, THREAD)
     assert len(summariser.requests) == 1 and "SUMMARY-NOTE" in text(model.requests[1])
