@@ -153,6 +153,11 @@ def test_any_text_can_be_folded_and_redacted():
         r"(?x) a + @ # a comment",
         r"(?<=@)a*+b",
         r"(?m)^a+$",
+        r"(\w+)@(\w+)",
+        r"\b(?P<user>[a.]{2,})@",
+        r"(a+)?[b@]",
+        r"([ab]+)@\1",
+        r"[ab]*@",
     ],
 )
 def test_a_search_in_strides_finds_what_a_plain_one_does(pattern):

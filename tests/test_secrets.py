@@ -8,10 +8,25 @@ from urllib.parse import quote
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from pairctx.middleware import Extract, Summarize
+from pairctx.middleware import Extract, SettingsError, Summarize
 from pairctx.offline import BoundaryLog, Placeholders, replay, report
 from pairctx.triggers import TokenBudget
-from support import ADAPTERS, TASK, THREAD, Agent, Model, call, lookup, steps, summary, text, tool_turn, words
+from support import (
+    ADAPTERS,
+    TASK,
+    THREAD,
+    Agent,
+    Model,
+    build,
+    call,
+    lookup,
+    make_compactor,
+    steps,
+    summary,
+    text,
+    tool_turn,
+    words,
+)
 
 SEEDS = [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 8))]
 PATTERNS = [r"\b[\w.+-]+@[\w-]+\.test\b", r"\bZ\d{5} \d{6} \d{6}\b", r"\btok-\w+", r'passphrase"?: "?\w+']
@@ -167,6 +182,22 @@ def test_half_of_a_value_at_the_edge_of_a_clipped_result_is_redacted(tmp_path):
         (boundary,) = log.boundaries()
     assert re.search(r"Q7+\n\[\.\.\.|\.\.\.\]\n7+", text(view)) and "characters omitted" in text(boundary.post)
     assert "7777777" not in text(boundary.post)
+
+
+@pytest.mark.parametrize("answer", [summary(), ValueError()])
+def test_a_new_pattern_holds_from_a_running_threads_next_boundary(answer):
+    earlier = Agent("middleware", summariser=Model(default=summary("It is tok-4711")))
+    assert text(earlier.send(TASK, *tool_turn("Sent", "send", key="tok-4711"), *steps(12))).count("tok-4711") > 1
+    compactor = make_compactor(Model(default=answer), never_keep=PATTERNS)
+    app = build("middleware", compactor, earlier.model, checkpointer=earlier.app.checkpointer)
+    app.invoke({"messages": steps(12)}, THREAD)
+    assert "tok-4711" not in text(earlier.model.requests[-1])
+
+
+@pytest.mark.parametrize("patterns", [None, b"x", [None], re.compile(b"x")])
+def test_what_is_no_pattern_is_refused_by_name(patterns):
+    with pytest.raises(SettingsError, match="never_keep"):
+        make_compactor(never_keep=patterns)
 
 
 def test_prefix_scope_is_kept_while_nothing_in_it_is_forbidden():

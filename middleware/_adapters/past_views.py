@@ -1,5 +1,6 @@
 """Rebuild from a thread's checkpoints the view that its model was sent."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -12,6 +13,7 @@ from .._errors import SettingsError
 from .._io import Operation, Routine
 from .._messages import entries_of, split_turns
 from .._view import STATE_KEY, Layout, State, View
+from .model_node import ModelNode
 
 _USE_THE_LOG = "a boundary log has every view"
 
@@ -21,8 +23,9 @@ class _Moment:
     view: View
     time: datetime
     parent: RunnableConfig | None
-    is_input: bool
-    """Whether it was saved as a call of the graph began, so that the next one holds what the caller gave."""
+    source: str
+    """It is "input" as a call of the graph begins, "loop" after a step, and "update" after `update_state`."""
+    next_nodes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,13 @@ class PastViews:
 
     def sent(self, config: RunnableConfig, step: int | None, at: datetime | None) -> Routine[list[Any]]:
         """The view of the call that had `step` replies before it, or of the last one answered by `at`, or at all."""
-        self._check(step, at)
+        self._check(config, step, at)
         moment = yield from self._moment(config)
         while at and moment and moment.time > at.astimezone():
             moment = yield from self._moment(moment.parent)
         if not moment:
             raise SettingsError("the checkpointer has nothing of this thread" + (" by that time" if at else ""))
+        wants_latest = step is None
         if step is None:
             step = moment.view.steps - 1
         if not 0 <= step < moment.view.steps:
@@ -46,14 +50,29 @@ class PastViews:
 
         # The checkpoint that first holds the reply also holds the state under which it was written.
         earlier = yield from self._moment(moment.parent)
-        while earlier and earlier.view.steps > step:
+        while earlier:
+            if wants_latest and self._is_without_model(earlier, moment):
+                step = min(step, earlier.view.steps - 1)
+            if step < 0 or earlier.view.steps <= step:
+                break
             moment = earlier
             earlier = yield from self._moment(moment.parent)
-        if moment.view.steps != step + 1 or not earlier or earlier.is_input:
+        if step < 0:
+            raise SettingsError(f"no reply in this thread is from a compacted model node; {_USE_THE_LOG}")
+        if moment.view.steps != step + 1 or not earlier or self._is_without_model(earlier, moment):
             raise SettingsError(f"no checkpoint was saved just after a model call at step {step}; {_USE_THE_LOG}")
         return _before_last_reply(moment.view)
 
-    def _check(self, step: int | None, at: datetime | None) -> None:
+    def _is_without_model(self, earlier: _Moment, later: _Moment) -> bool:
+        """Whether what came between the two is known to be from the caller, or from a node that we do not serve."""
+        if earlier.source == "input" or later.source == "update":
+            return True
+        ours = {name for name, node in self.app.nodes.items() if isinstance(node.bound, ModelNode)}
+        return bool(ours and earlier.next_nodes) and ours.isdisjoint(earlier.next_nodes)
+
+    def _check(self, config: RunnableConfig, step: int | None, at: datetime | None) -> None:
+        if not isinstance(config, Mapping) or "thread_id" not in config.get("configurable", {}):
+            raise SettingsError('view() needs the thread\'s config, as in {"configurable": {"thread_id": ...}}')
         if step is not None and at is not None:
             raise SettingsError("give step= or at=, not both")
         if not isinstance(step, int | None) or not isinstance(at, datetime | None):
@@ -78,7 +97,7 @@ class PastViews:
         turns = split_turns(snapshot.values.get(self.messages_key, []))
         view = View(turns, State.load(saved) if saved else State(), self.layout)
         time = datetime.fromisoformat(snapshot.created_at)
-        return _Moment(view, time, snapshot.parent_config, is_input=snapshot.metadata.get("source") == "input")
+        return _Moment(view, time, snapshot.parent_config, snapshot.metadata.get("source"), snapshot.next)
 
 
 def _before_last_reply(view: View) -> list[Any]:

@@ -99,7 +99,8 @@ class Compaction:
 
     @property
     def previous_summary(self) -> str:
-        return self.view.state.summary or self.finder.privacy.redact(self._earlier.text)
+        """It may be older than a never-keep pattern."""
+        return self.finder.privacy.redact(self.view.state.summary or self._earlier.text)
 
     def source(self, plan: Plan) -> Source:
         writer = self.stage.writer

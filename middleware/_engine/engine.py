@@ -189,17 +189,18 @@ class Engine:
     def _observed(self, compaction: Compaction, plan: Plan, making: Routine[Made | None]) -> Routine[Made | None]:
         """Make the boundary where the application can see it. A simulation is none of its business."""
         settings = self.settings
+        tell = partial(call_hook, timeout=settings.timeout, time_limit=compaction.request.time_limit)
         if compaction.request.site.node is None:
             return (yield from making)
         if settings.before_boundary:
             notice = notice_of(compaction, plan.view)
-            yield from call_hook("before_boundary", settings.before_boundary, notice, settings.timeout)
+            yield from tell("before_boundary", settings.before_boundary, notice)
         made: Made | None = yield from traced(compaction, making)
         if made and settings.after_boundary:
             after, boundary = made
             notice = notice_of(compaction, after)
             notice = replace(notice, tokens_after=after.tokens, summary=boundary.summary, fallback=boundary.fallback)
-            yield from call_hook("after_boundary", settings.after_boundary, notice, settings.timeout)
+            yield from tell("after_boundary", settings.after_boundary, notice)
         return made
 
     def _compact(self, compaction: Compaction, plan: Plan, hooks: Hooks) -> Routine[Made | None]:

@@ -20,6 +20,8 @@ from .._view import View
 from .compaction import Compaction
 from .records import BoundaryRecord
 
+_SHARE_OF_TIME_LIMIT = 0.25  # both hooks and the summary must leave the agent's own call some of its node's time
+
 
 @dataclass(frozen=True, kw_only=True)
 class BoundaryNotice:
@@ -51,15 +53,24 @@ def notice_of(compaction: Compaction, after: View) -> BoundaryNotice:
     )
 
 
-def call_hook(name: str, hook: BoundaryHook, notice: BoundaryNotice, timeout: float) -> Routine[None]:
-    """A hook never stops the agent, not even with on_error="raise"."""
+def call_hook(
+    name: str, hook: BoundaryHook, notice: BoundaryNotice, timeout: float, time_limit: float | None
+) -> Routine[None]:
+    """A hook never stops the agent, not even with on_error="raise". `time_limit` is what a summary may take."""
+    if time_limit:
+        timeout = min(timeout, time_limit * _SHARE_OF_TIME_LIMIT)
 
     def call() -> None:
         result = hook(notice)
         if inspect.iscoroutine(result):
             asyncio.run(result)
 
-    acall = partial(hook, notice) if inspect.iscoroutinefunction(hook) else None
+    async def acall() -> None:
+        # A plain function may block, and may return a coroutine, which belongs on the application's own loop.
+        result = await Operation(partial(hook, notice)).aperform()
+        if inspect.isawaitable(result):
+            await result
+
     try:
         yield Operation(call, acall, timeout)
     except Exception as error:

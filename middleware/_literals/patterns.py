@@ -1,7 +1,7 @@
 """The application's own regular expressions, for what to keep and what to hide."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from .._errors import SettingsError
@@ -18,6 +18,12 @@ _LONGEST_KEYED_VALUE = 1_000
 def compile_patterns(setting: str, patterns: Patterns) -> list[re.Pattern[str]]:
     if isinstance(patterns, str | re.Pattern):
         patterns = [patterns]
+    if not isinstance(patterns, Iterable):
+        raise SettingsError(f"{setting} must be a regular expression or a list of them, not {patterns!r}")
+    patterns = list(patterns)
+    for given in patterns:
+        if not isinstance(getattr(given, "pattern", given), str):
+            raise SettingsError(f"{setting}: {given!r} is not a regular expression for text")
     try:
         compiled = [re.compile(pattern) for pattern in patterns]
     except re.error as error:

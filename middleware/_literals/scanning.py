@@ -13,7 +13,14 @@ _LONG_RUN = 32
 
 _GLOBAL_FLAGS = re.compile(r"\A(?:\s*\(\?[aiLmsux]+\))+")
 _CLASS = r"\[\^?+\]?+(?:\\.|[^\\\]])*+\]"
-_OPENING_RUN = re.compile(rf"((?:\\b)?(?:{_CLASS}|\\[dwS]))\+(?![?+])", re.DOTALL)
+_OPENING_RUN = re.compile(
+    rf"""(?P<edge>\\b)?
+    (?P<group>\((?:\?:|\?P<\w+>)?)?
+    (?P<class>{_CLASS}|\\[dwS]) (?:[+*]|\{{[1-9],\}})
+    (?(group)\)) (?![?+*{{])""",
+    re.DOTALL | re.VERBOSE,
+)
+_BACKREFERENCE = re.compile(r"\\[1-9]|\(\?P=")
 _SYNTAX = re.compile(rf"\\.|{_CLASS}|[()|]", re.DOTALL)
 
 
@@ -62,9 +69,9 @@ def _long_run_of(source: str) -> str:
     Left to itself, `re` would try from each letter to the word's end, which takes quadratic time.
     """
     opening = _OPENING_RUN.match(source)
-    if not opening or _has_alternatives(source):
+    if not opening or _has_alternatives(source) or _BACKREFERENCE.search(source):
         return "(?!)"
-    return f"{opening[1]}{{{_LONG_RUN},}}+"
+    return f"{opening['edge'] or ''}{opening['class']}{{{_LONG_RUN},}}+"
 
 
 def _has_alternatives(source: str) -> bool:

@@ -155,6 +155,9 @@ def checked(table: Any, where: str, allowed: Collection[str]) -> dict[str, Any]:
     if len(lowered) < len(table):
         raise SettingsError(f"{where} has the same key twice, in different letter case")
     for key in lowered:
+        if key in _KEYS and key not in allowed and where.startswith("["):
+            # In TOML, a line that is added at the end of a file falls into its last table.
+            raise SettingsError(f"{key!r} is in {where}, but belongs at the top of the file, above every [table]")
         _require_known(key, f"key in {where}", allowed)
     return lowered
 

@@ -71,7 +71,10 @@ def _readings(entries: Sequence[Entry], actions: Sequence[Action], literals: Seq
 def _calls(
     plan: Plan, actions: Sequence[Action], tool_kinds: Mapping[str, str], hidden: Hidden
 ) -> tuple[CallLine, ...]:
-    lines = list(plan.view.state.calls)
+    lines = [  # a line may be older than a never-keep pattern
+        line._replace(arguments=hidden.redacted(line.arguments), result=hidden.redacted(line.result))
+        for line in plan.view.state.calls
+    ]
     for action in actions:
         is_in_todo_list = action.name in plan.view.layout.plan_tools and outcome_of(action) == "returned"
         if not is_in_todo_list:

@@ -1,14 +1,16 @@
 """Hooks, spans, and the views of a live thread."""
 
 import asyncio
+import inspect
 import threading
 from datetime import UTC, datetime
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
+from langgraph.graph import START, MessagesState, StateGraph
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -26,6 +28,7 @@ from support import (
     history,
     lookup,
     make_compactor,
+    plain_graph,
     size,
     summary,
     text,
@@ -72,6 +75,28 @@ def test_a_hook_that_raises_or_hangs_does_not_stop_the_agent(is_async, logs):
     failures = [(event["hook"], event["cause"]) for event in logs if event["event"] == "pairctx.hook.failed"]
     assert failures == [("before_boundary", "TimeoutError"), ("after_boundary", "ZeroDivisionError")]
     assert size(agent.model.requests[0]) <= 800
+
+
+def test_a_coroutine_that_a_plain_hook_returns_runs_on_the_applications_loop():
+    async def save(loops):
+        loops.append(asyncio.get_running_loop())
+
+    async def serve():
+        loops = []
+        await Agent(after_boundary=lambda notice: save(loops)).app.ainvoke({"messages": history()}, THREAD)
+        assert loops == [asyncio.get_running_loop()]
+
+    asyncio.run(serve())
+
+
+@pytest.mark.skipif("timeout" not in inspect.signature(StateGraph.add_node).parameters, reason="no node timeouts yet")
+def test_a_hook_that_hangs_does_not_use_up_its_nodes_timeout():
+    async def agent(state):
+        return {"messages": [AIMessage("Done")]}
+
+    graph = StateGraph(MessagesState).add_node("agent", agent, timeout=4).add_edge(START, "agent").compile()
+    app = make_compactor(before_boundary=lambda notice: asyncio.sleep(30)).wrap(graph)
+    assert asyncio.run(app.ainvoke({"messages": history()}))["messages"][-1].text == "Done"
 
 
 def test_a_simulation_calls_no_hook():
@@ -137,6 +162,8 @@ def test_view_gives_what_the_model_was_sent_at_every_step(adapter, transcript):
     ("config", "options", "cause"),
     [
         (thread("other"), {}, "nothing of this thread"),
+        ("t", {}, "the thread's config"),
+        ({"configurable": {}}, {}, "the thread's config"),
         (THREAD, {"at": datetime(2020, 1, 1)}, "by that time"),
         (THREAD, {"step": 13}, "no step 13"),
         (THREAD, {"step": 3}, "no checkpoint was saved just after a model call"),
@@ -150,6 +177,18 @@ def test_a_view_that_cannot_be_given_says_why(config, options, cause):
     agent.send(*history())
     with pytest.raises(SettingsError, match=cause):
         agent.compactor.view(agent.app, config, **options)
+
+
+def test_a_reply_that_no_model_wrote_has_no_view():
+    compactor, model = make_compactor(), Model()
+    graph = plain_graph(model).add_node("footer", lambda state: {"messages": [AIMessage("Was this useful?")]})
+    app = compactor.wrap(graph.add_edge("agent", "footer").compile(InMemorySaver()), "agent")
+    app.invoke({"messages": ["Hello"]}, THREAD)
+    app.update_state(THREAD, {"messages": ["A person, please", AIMessage("Pat here")]}, as_node="agent")
+    assert text(compactor.view(app, THREAD)) == text(model.requests[0])
+    for step in (1, 2):
+        with pytest.raises(SettingsError, match="just after a model call"):
+            compactor.view(app, THREAD, step=step)
 
 
 def test_view_does_not_pass_off_the_transcript_where_middleware_edited_what_was_folded():
