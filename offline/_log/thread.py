@@ -1,5 +1,6 @@
 """One thread's rows, read back as boundaries and conversations."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
@@ -227,18 +228,27 @@ class Thread:
         )
 
     def _afterwards(self, row: BoundaryRow) -> list[Any]:
-        transcript: list[Any] = self.load(self._endings.get(row.id))
-        return transcript[row.resumes_at :]
+        """The latest transcript under the boundary holds the most of what followed it.
+
+        A sibling task or a fork may reuse its summary, so only those count that go on from the boundary's own step.
+        """
+        endings = self._endings.get(row.id)
+        if not endings:
+            return []
+        own = self.load(next((end for time, end in endings if time == row.time), endings[0][1]))
+        transcripts = (self.load(end) for _, end in reversed(endings))
+        latest: list[Any] = next(transcript for transcript in transcripts if _goes_on_from(own, transcript))
+        return latest[row.resumes_at :]
 
     @cached_property
-    def _endings(self) -> dict[str | None, str | None]:
-        """Maps each boundary to the latest transcript under it, which holds the most of what followed it."""
-        endings: dict[str | None, str | None] = {}
+    def _endings(self) -> dict[str | None, list[tuple[datetime, str | None]]]:
+        """Maps each boundary to the transcripts under it, each with its time, oldest first."""
+        endings = defaultdict(list)
         for row in self.rows:
             if isinstance(row, StepRow):
-                endings[row.boundary] = row.messages
+                endings[row.boundary].append((row.time, row.messages))
             elif isinstance(row, BoundaryRow):
-                endings[row.previous] = row.transcript
+                endings[row.previous].append((row.time, row.transcript))
         return endings
 
     def _state(self, row: BoundaryRow) -> dict[str, Any]:
@@ -306,6 +316,15 @@ def unreplaced(transcript: list[Any], latest: str | None, boundaries: dict[str, 
 
 def message_from(data: dict[str, Any]) -> BaseMessage:
     return messages_from_dict([{"type": data["type"], "data": data}])[0]
+
+
+def _goes_on_from(earlier: list[Any], later: list[Any]) -> bool:
+    """Only the last message is compared, by its id if it has one, since middleware may edit any of them."""
+    if not earlier or len(later) < len(earlier):
+        return not earlier
+    last = as_message(earlier[-1])
+    in_its_place = as_message(later[len(earlier) - 1])
+    return last.id == in_its_place.id if last.id else last.content == in_its_place.content
 
 
 def _first_unvisited(row: AnyRow, visited: set[str | None]) -> str | None:

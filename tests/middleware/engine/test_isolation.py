@@ -226,6 +226,17 @@ def test_a_summary_that_a_later_boundary_carries_on_is_still_held_to_its_source(
     assert ANN in text(model.requests[1][1:]) and marks_in(text(model.requests[2])) == {BOB}
 
 
+def test_a_boundary_in_the_log_is_not_followed_by_the_turns_of_a_task_that_reused_its_summary(tmp_path):
+    model = Model(default=lambda request: f"Hello, {request[-1].text}")
+    builder = StateGraph(MessagesState).add_node("agent", lambda task: {"messages": [model.invoke(task["messages"])]})
+    tasks = [Send("agent", {"messages": [*opening(), HumanMessage(user)]}) for user in (ANN, BOB)]
+    graph = builder.add_conditional_edges(START, lambda _: tasks).compile()
+    with BoundaryLog(tmp_path / "log.db") as log:
+        make_compactor(budget=300, recorder=log).wrap(graph).invoke({"messages": []}, {**THREAD, "max_concurrency": 1})
+        (boundary,) = log.boundaries()
+    assert text(boundary.afterwards) == f"Hello, {ANN}"
+
+
 def test_a_conversation_with_no_thread_id_still_finds_its_own_summary():
     summariser, model = Model(default=summary()), Model()
     app = build("middleware", make_compactor(Summarize(summariser, scope="prefix"), 200), model, system="Be good.")
