@@ -1,6 +1,6 @@
 """Check the log's views against what a model was sent, and time a timeline in a small log and a large one.
 
-usage: timeline.py views BUDGET FILE...
+usage: timeline.py views BUDGET FILE [POSTGRESQL_URL]
        timeline.py size [POSTGRESQL_URL_FOR_SMALL POSTGRESQL_URL_FOR_LARGE]
 """
 
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import sqlalchemy as sa
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from scripted import TEXT, Scripted
@@ -55,12 +55,11 @@ def check_views(log, conversation, budget):
     return len(calls), len([call for call in calls if call.boundary]), len(wrong)
 
 
-def views(folder, budget, *files):
-    for number, file in enumerate(files):
-        with BoundaryLog(folder / f"{number}.db") as log:
-            counts = [check_views(log, conversation, int(budget)) for conversation in read_conversations(file)]
-        steps, boundaries, wrong = map(sum, zip(*counts, strict=True))
-        print(f"{file}: {steps:,} steps, {boundaries:,} boundaries, {wrong} views that differ", flush=True)
+def views(folder, budget, file, url=None):
+    with BoundaryLog(url or folder / "log.db") as log:
+        counts = [check_views(log, conversation, int(budget)) for conversation in read_conversations(file)]
+    steps, boundaries, wrong = map(sum, zip(*counts, strict=True))
+    print(f"{file}: {steps:,} steps, {boundaries:,} boundaries, {wrong} views that differ")
 
 
 def filled(location, boundaries):
@@ -68,14 +67,17 @@ def filled(location, boundaries):
     log = BoundaryLog(location)
     app = service(log, 500, lambda state: {"messages": [AIMessage("Noted.")]})
     for turn in range(BOUNDARIES_A_THREAD):
-        chat = [HumanMessage(f"Part {turn}."), AIMessage(TEXT * 12), HumanMessage("Go on.")]
+        call = {"name": "look", "args": {}, "id": str(turn)}
+        look = [AIMessage("", tool_calls=[call]), ToolMessage(TEXT * 12, tool_call_id=call["id"])]
+        chat = [HumanMessage(f"Part {turn}."), *look, AIMessage("Found it."), HumanMessage("Go on.")]
         app.invoke({"messages": chat}, {"configurable": {"thread_id": "first"}})
     assert len(list(log.boundaries())) == BOUNDARIES_A_THREAD
-    copy = sa.text(
-        "INSERT INTO pairctx_rows SELECT :name, kind, id, time, fields FROM pairctx_rows WHERE thread = 'first'"
-    )
+    copy = sa.text("""
+        WITH RECURSIVE names(name) AS (SELECT 1 UNION ALL SELECT name + 1 FROM names WHERE name < :last)
+        INSERT INTO pairctx_rows SELECT CAST(name AS TEXT), kind, id, time, fields
+        FROM names CROSS JOIN pairctx_rows""")
     with log._store.transaction(writes=True) as connection:
-        connection.execute(copy, [{"name": str(name)} for name in range(1, boundaries // BOUNDARIES_A_THREAD)])
+        connection.execute(copy, {"last": boundaries // BOUNDARIES_A_THREAD - 1})
     return log
 
 
