@@ -28,7 +28,7 @@ class Measure:
     threads: tuple[int, int]
     """How many of the control's and of the canary's have this measure."""
     interval: tuple[float, float] | None
-    """It bounds the canary's figure less the control's. It is None while the threads are too few."""
+    """It bounds the canary's figure less the control's. It is None while the threads are too few, or all alike."""
     verdict: Verdict
     more_threads: int | None
 

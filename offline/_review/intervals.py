@@ -40,7 +40,7 @@ class Difference:
 
     def interval(self, alpha: float) -> tuple[float, float] | None:
         """Bound the canary's rate less the control's. At most `alpha` of all comparisons ever have one that misses."""
-        if min(self.threads) < LEAST_THREADS:
+        if min(self.threads) < LEAST_THREADS or not self._varies:
             return None
         margin = self._margin(alpha, growth=1)
         gap = self.canary - self.control
@@ -48,6 +48,8 @@ class Difference:
 
     def more_threads(self, alpha: float) -> int | None:
         """Estimate how many it would take to decide, should the gap stay. It is None if that is out of reach."""
+        if not self._varies:
+            return None
         growth = max(1, LEAST_THREADS / min(self.threads))
         while self._margin(alpha, growth) >= abs(self.canary - self.control):
             growth *= _GROWTH
@@ -55,11 +57,15 @@ class Difference:
                 return None
         return math.ceil((growth - 1) * sum(self.threads))
 
+    @property
+    def _varies(self) -> bool:
+        """Threads that are all alike give no measure of the noise. They do not prove that the arms are equal."""
+        return math.sqrt(self.variance) > _ROUNDING * max(abs(self.control), abs(self.canary))
+
     def _margin(self, alpha: float, growth: float) -> float:
         ratio = growth * self.size / _MIXTURE_THREADS
         errors = math.sqrt((1 + 1 / ratio) * math.log((1 + ratio) / alpha**2))
-        rounding = _ROUNDING * max(abs(self.control), abs(self.canary))
-        return errors * math.sqrt(self.variance / growth) + rounding
+        return errors * math.sqrt(self.variance / growth)
 
 
 def difference_of(strata: Sequence[Stratum]) -> Difference | None:

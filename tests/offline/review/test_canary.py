@@ -181,6 +181,12 @@ def test_traffic_that_drifts_while_the_share_is_raised_is_no_effect():
     assert low == pytest.approx(-high)
 
 
+@pytest.mark.parametrize("value", [0, 1, 0.1])
+def test_threads_that_are_all_alike_do_not_prove_the_arms_equal(value):
+    difference = difference_of([([Part(value)] * 30, [Part(value)] * 47)])
+    assert (difference.interval(0.05), difference.more_threads(0.05)) == (None, None)
+
+
 def test_one_thread_that_fails_many_times_is_one_piece_of_evidence():
     healthy = [Part(0, 10)] * 100
     low, _ = difference_of([(healthy, [*healthy, Part(200, 200)])]).interval(0.05)
