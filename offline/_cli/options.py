@@ -92,9 +92,10 @@ def moment(text: str) -> datetime:
         return datetime.now(UTC) - timedelta(**{unit: amount})
     try:
         time = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
-        raise ValueError(f"{text!r} is neither an age, such as 30d or 12h, nor a date, such as 2024-04-09") from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        dates = "2024-04-09 or 2024-04-09T14:02"
+        raise ValueError(f"{text!r} is neither an age, such as 30d or 12h, nor a date, such as {dates}") from None
 
 
 def selection_of(

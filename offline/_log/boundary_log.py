@@ -35,7 +35,7 @@ from .redaction import Redact, Redaction
 from .registry import Registry
 from .resent import Sent
 from .rows import MAIN_OUTCOME, AnyRow, StepRow, dump
-from .selection import Selection, Tags
+from .selection import Selection, Tags, tags_to_match
 from .store import Store
 from .thread import Boundary, Thread
 from .timeline import Timeline, timeline_of
@@ -245,7 +245,7 @@ class BoundaryLog:
         """Erase the threads, or those that have all of the tags. Returns how many the log had."""
         if any(isinstance(thread, list | tuple | set) for thread in threads):
             raise TypeError("pass each thread as an argument of its own: forget(*threads)")
-        texts = tags_in(tags)
+        texts = tags_to_match(tags)
         if threads and texts:
             raise ValueError("forget takes either threads or tags")
         self.flush()
@@ -262,7 +262,7 @@ class BoundaryLog:
             raise ValueError("that time is in the future, so every thread would be erased")
         self.flush()
         idle = self._store.threads(idle_since=datetime.now(UTC) - older_than)
-        if texts := tags_in(tags):
+        if texts := tags_to_match(tags):
             idle = sorted(set(idle) & set(self._store.tagged(texts)))
         return len(idle) if dry_run else erase(self._store, idle)
 

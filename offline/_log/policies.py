@@ -40,6 +40,8 @@ class PolicyKeeper:
             self._written[key] = True
 
     def _write(self, policy: Policy, time: datetime, deployment: Deployment | None) -> None:
+        if deployment and deployment.policy.paused:  # neither the policy nor its canary is then in force
+            deployment = deployment._replace(policy=deployment.policy._while_paused)
         rows = [self._row(policy, time)]
         if deployment:
             rows.append(self._row(deployment.policy, deployment.since))

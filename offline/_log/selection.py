@@ -11,6 +11,14 @@ from .rows import Row
 Tags = str | Sequence[str] | Mapping[str, object]
 
 
+def tags_to_match(tags: Tags) -> list[str]:
+    """Read the tags of a filter. One that is None cannot be skipped, since the filter would then take more threads."""
+    texts = tags_in(tags)
+    if isinstance(tags, Mapping | list | tuple | set | frozenset) and len(texts) < len(tags):
+        raise ValueError(f"a tag to filter by has no value: {tags!r}")
+    return texts
+
+
 @dataclass(frozen=True)
 class Selection:
     """Says which part of a log to take. A time with no zone is read as local time."""
@@ -26,7 +34,7 @@ class Selection:
     def __post_init__(self) -> None:
         if isinstance(self.threads, str):
             object.__setattr__(self, "threads", [self.threads])
-        object.__setattr__(self, "tags", tuple(tags_in(self.tags)))
+        object.__setattr__(self, "tags", tuple(tags_to_match(self.tags)))
         if not all(isinstance(time, datetime | None) for time in (self.since, self.until)):
             raise TypeError("since and until must be datetimes, such as datetime.now() - timedelta(days=7)")
 

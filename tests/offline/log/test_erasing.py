@@ -5,8 +5,10 @@ import os
 import pty
 import subprocess
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
+import sqlalchemy as sa
 from langchain_core.messages import AIMessage, HumanMessage
 
 from pairctx.middleware import SettingsError
@@ -46,6 +48,15 @@ def test_tags_come_from_the_config_or_later_and_choose_threads(location):
         assert threads_in(log) == ["c"] and log.unknown_threads() == []
 
 
+@pytest.mark.parametrize("tags", [{"customer": None}, [None], ["gold", None]])
+def test_a_tag_with_no_value_does_not_widen_what_is_erased_or_exported(filled, tags):
+    with BoundaryLog(filled) as log:
+        for use in (log.forget, partial(log.prune, timedelta(0)), Selection):
+            with pytest.raises(ValueError, match="no value"):
+                use(tags=tags)
+        assert threads_in(log) == ["a", "b"]
+
+
 def test_a_filter_that_names_something_unknown_says_so(location, tmp_path):
     with BoundaryLog(location) as log:
         serve(log, a="gold")
@@ -60,10 +71,7 @@ def test_a_filter_that_names_something_unknown_says_so(location, tmp_path):
 
 @pytest.mark.parametrize("age", ["3M", "90 M", "3m", "1.5m", "3mo", "1y"])
 def test_an_ambiguous_age_is_refused(filled, age):
-    assert (
-        "30d" in (error := pairctx("log", "prune", "--older-than", age, "--log", filled, fails=True).stderr)
-        or "90d" in error
-    )
+    assert repr(age) in pairctx("log", "prune", "--older-than", age, "--log", filled, fails=True).stderr
     assert len(listed(filled)) == 2
 
 
@@ -122,6 +130,28 @@ def test_a_forgotten_tag_also_keeps_out_threads_that_the_log_never_had(filled, t
         with pytest.warns(LogWarning):
             log.import_from(tmp_path / "old.jsonl")
         assert threads_in(log) == ["b"] and len(log.policies()) == 1
+
+
+@pytest.mark.parametrize("how", ["forget", "prune", "retention"])
+def test_erasing_reaches_the_requests_of_a_run_and_the_alias_of_a_long_id(location, how):
+    def threads_by_table():
+        with log._store.transaction() as connection:
+            tables = ("pairctx_rows", "pairctx_requests")
+            return [set(connection.scalars(sa.text(f"SELECT thread FROM {table}"))) for table in tables]
+
+    with BoundaryLog(location) as log:
+        make_compactor(recorder=log).wrap(plain_graph(Model()).compile()).invoke({"messages": history(2)})
+        serve(log, **{"long-" * 500: "gold"})
+        rows, requests = threads_by_table()
+        assert len(rows) == 2 and len(requests) == 1
+        if how == "forget":
+            assert log.forget(*threads_in(log)) == 2
+        elif how == "prune":
+            assert log.prune(timedelta(0)) == 2
+        else:
+            with BoundaryLog(location, retention=timedelta(microseconds=1)) as sweeping:
+                sweeping.record_outcome("another", 1)
+        assert threads_by_table() == [set(), set()]
 
 
 def test_retention_erases_idle_threads_as_the_log_records(location, tmp_path):

@@ -72,6 +72,8 @@ def test_a_view_is_found_by_step_or_time_even_after_an_edit_behind_the_boundary(
     assert json.loads(show(location, "--thread", "t", "--step", 13, "--json"))["view"][0]["content"] == "Another task."
     assert "steps run from 12 to 13" in show(location, "--thread", "t", "--step", 3, fails=True)
     assert "its first is at" in show(location, "--thread", "t", "--at", "1d", fails=True)
+    for time in ("14:02", "9999-12-31T23:59-12:00"):
+        assert "2024-04-09T14:02" in show(location, "--thread", "t", "--at", time, fails=True)
     assert "no thread 'T'" in show(location, "--thread", "T", fails=True)
 
 
@@ -168,6 +170,19 @@ def test_the_log_holds_each_policy_and_when_it_was_in_force(location, tmp_path):
     with BoundaryLog(tmp_path / "copy.db") as copy:
         copy.import_from(tmp_path / "tight.jsonl")
         assert copy.policies() == [second | {"in_force": []}]
+
+
+def test_while_compaction_is_paused_neither_arm_is_in_force(tmp_path):
+    canary = Canary(Policy(TokenBudget(500), Extract(), name="tight"), 0.5)
+    policy = Policy(TokenBudget(9000), Extract(), name="roomy", canary=canary)
+    with BoundaryLog(tmp_path / "log.db") as log:
+        compactor = make_compactor(trigger=None, policy=policy, recorder=log)
+        app = compactor.wrap(plain_graph(Model()).compile())
+        app.invoke({"messages": ["Hello"]}, thread("before"))
+        compactor.swap(paused=True)
+        app.invoke({"messages": ["Hello"]}, thread("during"))
+        ongoing = [(row["name"], [period["until"] is None for period in row["in_force"]]) for row in log.policies()]
+    assert sorted(ongoing) == [("paused", [True]), ("roomy", [False]), ("tight", [False])]
 
 
 @pytest.mark.parametrize("when", ["recording", "importing"])
