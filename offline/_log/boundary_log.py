@@ -105,7 +105,9 @@ class BoundaryLog:
         pending = PendingStep.of(step, messages)
         if step.site.node is not None:
             pending = replace(pending, calls=self._calls_of(step, messages))
-        sent = None if step.has_thread_id else Sent(step.thread, step.site.node, messages)
+        # A log that samples cannot know whether a stranger sent the same request.
+        may_join = not step.has_thread_id and self._sample == 1
+        sent = Sent(step.thread, step.site.node, messages, step.site.tags) if may_join else None
         self._put(step.thread, lambda encoder: encoder.step(pending), sent, pending.step)
 
     def record_outcome(self, thread: object, outcome: float | Mapping[str, float], **details: Any) -> None:

@@ -30,6 +30,8 @@ class Sent(NamedTuple):
     run: str
     node: str | None
     transcript: Chain | None
+    tags: Sequence[str]
+    """Runs whose tags differ may be different users', so they are never joined."""
 
 
 class Resent:
@@ -67,4 +69,4 @@ class Resent:
         # The ids are taken after redaction, or they could confirm a guess at what was removed.
         redaction = Redaction(self._redact) if self._redact else None
         Encoder(step.run, datetime.now(UTC), set(), redaction).link(links[0])
-        return [digest(link.id, step.node) for link in links[:_MOST_NEW_MESSAGES]]
+        return [digest(link.id, step.node, *sorted(step.tags)) for link in links[:_MOST_NEW_MESSAGES]]

@@ -168,6 +168,23 @@ def test_a_history_that_is_sent_again_with_no_thread_id_joins_its_thread_in_any_
         log.close()
 
 
+def test_runs_with_other_tags_are_not_joined(tmp_path):
+    chat = [("user", "Hi"), ("assistant", "Hello"), ("user", "Help")]
+    with BoundaryLog(tmp_path / "log.db") as log:
+        for user in ("Ann", "Bob", "Bob"):
+            recorded(log).invoke({"messages": chat}, {"configurable": {"pairctx_tags": {"customer": user}}})
+            chat = [*chat, ("assistant", "Welcome"), ("user", "Go on")]
+        assert sorted(len(conversation.messages) for conversation in log.conversations()) == [4, 8]
+
+
+def test_a_log_that_samples_joins_no_runs(tmp_path):
+    chat = [("user", "Hi"), ("assistant", "Hello"), ("user", "Help")]
+    with BoundaryLog(tmp_path / "log.db", sample=1 - 1e-12) as log:
+        for messages in (chat, [*chat, ("assistant", "Welcome"), ("user", "Go on")]):
+            recorded(log).invoke({"messages": messages})
+        assert len(list(log.conversations())) == 2
+
+
 @pytest.mark.slow
 def test_a_log_with_no_thread_ids_grows_in_line(tmp_path):
     def sizes_after(turns):
