@@ -158,6 +158,9 @@ def test_any_text_can_be_folded_and_redacted():
         r"(a+)?[b@]",
         r"([ab]+)@\1",
         r"[ab]*@",
+        r"(\w+@\w+)",
+        r"(a+@)|(ab)",
+        r"(a+@)?(ab)",
     ],
 )
 def test_a_search_in_strides_finds_what_a_plain_one_does(pattern):
@@ -169,6 +172,13 @@ def test_a_search_in_strides_finds_what_a_plain_one_does(pattern):
         assert [match.span() for match in matches_of(pattern, text)] == expected
         found += len(expected)
     assert found
+
+
+@pytest.mark.parametrize("pattern", [r"(\w+)@(\w+)", r"(?P<address>\w+@\w+)", r"\w{2,}@"])
+def test_a_pattern_with_groups_passes_over_a_long_word(pattern):
+    started = time.process_time()
+    assert list(matches_of(re.compile(pattern), "a" * 50_000)) == []
+    assert time.process_time() - started < 1  # trying from each letter takes several seconds
 
 
 @pytest.mark.slow

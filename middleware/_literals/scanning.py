@@ -6,6 +6,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import accumulate
 
 _STRIDE = 512
 """One call tries this many places for a match to start at. The match may end anywhere."""
@@ -20,6 +21,7 @@ _OPENING_RUN = re.compile(
     (?(group)\)) (?![?+*{{])""",
     re.DOTALL | re.VERBOSE,
 )
+_IN_BRACKETS = re.compile(r"\((?:\?:|\?P<\w+>)?(?!\?)(.*)\)", re.DOTALL)
 _BACKREFERENCE = re.compile(r"\\[1-9]|\(\?P=")
 _SYNTAX = re.compile(rf"\\.|{_CLASS}|[()|]", re.DOTALL)
 
@@ -68,10 +70,18 @@ def _long_run_of(source: str) -> str:
 
     Left to itself, `re` would try from each letter to the word's end, which takes quadratic time.
     """
+    group = _IN_BRACKETS.fullmatch(source)
+    if group and _is_balanced(group[1]):
+        return _long_run_of(group[1])
     opening = _OPENING_RUN.match(source)
     if not opening or _has_alternatives(source) or _BACKREFERENCE.search(source):
         return "(?!)"
     return f"{opening['edge'] or ''}{opening['class']}{{{_LONG_RUN},}}+"
+
+
+def _is_balanced(source: str) -> bool:
+    steps = [{"(": 1, ")": -1}.get(token, 0) for token in _SYNTAX.findall(source)]
+    return all(depth >= 0 for depth in accumulate(steps))
 
 
 def _has_alternatives(source: str) -> bool:
