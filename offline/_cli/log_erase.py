@@ -1,6 +1,5 @@
 """pairctx log forget, and pairctx log prune"""
 
-import re
 import sys
 from datetime import UTC, datetime
 from typing import Annotated
@@ -13,9 +12,6 @@ from .terminal import print_json, say
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first at a terminal.")]
-
-_BARE_M = re.compile(r"(\d+(?:\.\d+)?) ?m")
-_MOST_MONTHS = 24
 
 
 @plain_errors()
@@ -36,7 +32,7 @@ def forget(
     with BoundaryLog(log, create=False) as opened:
         count = opened.forget(*names, tags=tags, dry_run=True)
         _warn_of_unknown(opened, Selection(names, tags=tags))
-        say(f"Threads to erase: {count:,}.", stderr=as_json)
+        _announce(f"Threads to erase: {count:,}.", dry_run=dry_run, as_json=as_json)
         if not dry_run:
             _ask(count, yes=yes)
             count = opened.forget(*names, tags=tags)
@@ -53,24 +49,24 @@ def prune(
     yes: Yes = False,
 ) -> None:
     """Erase the threads in which nothing has been recorded for a time."""
-    cutoff = _cutoff(older_than)
+    cutoff = moment(older_than)
+    if older_than.strip().endswith("m"):
+        say(f"warning: in {older_than!r}, m means minutes, not months", stderr=True)
     tags = tags or []
     with BoundaryLog(log, create=False) as opened:
         count = opened.prune(datetime.now(UTC) - cutoff, tags=tags, dry_run=True)
         _warn_of_unknown(opened, Selection(tags=tags))
         since = cutoff.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S")
-        say(f"Threads to erase, idle since before {since} UTC: {count:,}.", stderr=as_json)
+        _announce(f"Threads to erase, idle since before {since} UTC: {count:,}.", dry_run=dry_run, as_json=as_json)
         if not dry_run:
             _ask(count, yes=yes)
             count = opened.prune(datetime.now(UTC) - cutoff, tags=tags)
     _print_result(count, dry_run=dry_run, as_json=as_json)
 
 
-def _cutoff(text: str) -> datetime:
-    age = _BARE_M.fullmatch(text.strip())
-    if age and 0 < float(age[1]) <= _MOST_MONTHS:
-        raise ValueError(f"{text!r} could be minutes or months: write {age[1]}min, or a number of days such as 90d")
-    return moment(text)
+def _announce(plan: str, *, dry_run: bool, as_json: bool) -> None:
+    """The plan is a dry run's result. Otherwise it goes with the question, which a redirected output must not hide."""
+    say(plan, stderr=as_json or not dry_run)
 
 
 def _warn_of_unknown(log: BoundaryLog, selection: Selection) -> None:

@@ -69,18 +69,25 @@ def test_a_filter_that_names_something_unknown_says_so(location, tmp_path):
     assert "no thread 'b'" in pairctx("log", "forget", "b", "--log", location).stderr
 
 
-@pytest.mark.parametrize("age", ["3M", "90 M", "3m", "1.5m", "3mo", "1y"])
+@pytest.mark.parametrize("age", ["3M", "90 M", "3mo", "1y"])
 def test_an_ambiguous_age_is_refused(filled, age):
     assert repr(age) in pairctx("log", "prune", "--older-than", age, "--log", filled, fails=True).stderr
     assert len(listed(filled)) == 2
 
 
-@pytest.mark.parametrize(("age", "minutes"), [("3min", 3), ("90m", 90), ("2H", 120)])
+@pytest.mark.parametrize(("age", "minutes"), [("3min", 3), ("5m", 5), ("90m", 90), ("2H", 120)])
 def test_prune_states_its_cutoff(filled, age, minutes):
     result = pairctx("log", "prune", "--older-than", age, "--log", filled, "--json")
     cutoff = datetime.fromisoformat(result.stderr.split("before ")[1].split(" UTC")[0]).replace(tzinfo=UTC)
     assert (datetime.now(UTC) - cutoff) // timedelta(minutes=1) == minutes
     assert json.loads(result.stdout) == {"threads": 0}
+    assert ("minutes, not months" in result.stderr) == age.endswith("m")
+
+
+@pytest.mark.parametrize("command", [["forget", "a", "b"], ["prune", "--older-than", "0s"]])
+def test_a_script_gets_the_result_alone(filled, command):
+    result = pairctx("log", *command, "--log", filled)
+    assert result.stdout == "Erased. Threads: 2.\n" and "Threads to erase" in result.stderr
 
 
 @pytest.mark.parametrize("command", [["forget", "a", "b", "a"], ["prune", "--older-than", "0s"]])
@@ -96,8 +103,9 @@ def test_at_a_terminal_it_asks_first(filled):
     process = pairctx_process(
         "log", "forget", "a", "--log", filled, stdin=terminal, stderr=terminal, stdout=subprocess.PIPE
     )
-    assert "Threads to erase: 1." in process.communicate(timeout=120)[0] and process.returncode == 1
-    assert b"Erase them?" in os.read(keyboard, 1000) and len(listed(filled)) == 2
+    assert process.communicate(timeout=120)[0].strip() == "" and process.returncode == 1
+    screen = os.read(keyboard, 1000)
+    assert b"Threads to erase: 1." in screen and b"Erase them?" in screen and len(listed(filled)) == 2
     os.close(keyboard)
     os.close(terminal)
 
