@@ -10,6 +10,7 @@ from .terminal import print_table, print_view, say
 
 _MOST_LISTED = 40
 _LINE_LENGTH = 100
+_ID_LENGTH = 8
 
 
 def print_boundary(boundary: Boundary, dropped: Dropped) -> None:
@@ -42,8 +43,9 @@ def print_timeline(timeline: Timeline) -> None:
         return
     rows = []
     for call in timeline.calls:
-        rows.append([_time_of(call), call.step, call.node, call.policy, call.tokens, _events_of(call)])
-    print_table(["Time (UTC)", "Step", "Node", "Policy", "Tokens", "What happened"], rows)
+        summary = call.in_force and call.in_force[:_ID_LENGTH]
+        rows.append([_time_of(call), call.step, call.node, call.policy, call.tokens, summary, _events_of(call)])
+    print_table(["Time (UTC)", "Step", "Node", "Policy", "Tokens", "Summary", "What happened"], rows)
 
 
 def print_call(call: Call, timeline: Timeline) -> None:
@@ -53,7 +55,7 @@ def print_call(call: Call, timeline: Timeline) -> None:
         say(f"Other calls have this step's number. Choose one with --at: {', '.join(others)}")
     if not call.is_exact:
         say("This view was not recorded. It is put together from the last boundary and the transcript.")
-    print_view(f"Sent: {call.tokens:,} tokens", call.view)
+    print_view(f"Sent: {call.tokens:,} tokens, not counting system messages", call.view)
 
 
 def _time_of(call: Call) -> str:

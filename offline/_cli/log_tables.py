@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._review import CanaryVerdict, Measure
 from .terminal import print_table, say
@@ -35,6 +35,13 @@ _DECISION_COLUMNS = {
 }
 
 
+class _Period(NamedTuple):
+    since: str
+    until: str | None
+    status: str
+    names: list[str]
+
+
 def print_boundaries(rows: Iterable[dict[str, Any]]) -> None:
     _print_first_rows(_BOUNDARY_COLUMNS, rows)
 
@@ -50,8 +57,10 @@ def print_arms(rows: Iterable[dict[str, Any]]) -> None:
         say("Nothing in the log matches.")
         return
     columns = [_figures_of(arm) for arm in arms]
-    labels = dict.fromkeys(label for column in columns for label in column)
-    table = [[label, *(column.get(label) for column in columns)] for label in labels]
+    table = [[label, *(column[label] for column in columns)] for label in columns[0]]
+    table += _outcome_rows("outcome", arms)
+    for name in sorted({name for arm in arms for name in arm["named_outcomes"]}):
+        table += _outcome_rows(f"outcome {name}", [arm["named_outcomes"].get(name, {}) for arm in arms])
     print_table(["", *map(_arm_heading, arms)], table)
 
     for arm in arms:
@@ -72,10 +81,13 @@ def print_verdict(found: CanaryVerdict) -> None:
     if found.measures:
         headings = ["", found.control.name, found.canary.name, "Difference", "Threads", "The canary is"]
         print_table(headings, map(_measure_row, found.measures), left_columns=1)
-    if found.since and found.until:
+    if found.measures and found.since and found.until:
         say(f"Compared from {found.since:%Y-%m-%d %H:%M} to {found.until:%Y-%m-%d %H:%M} UTC.")
-    say(f"Threads left out: {found.saw_both:,} that saw both, and {found.outside:,} that ran while only one did.")
-    if found.estimated_calls:
+    say(
+        f"Threads left out: {found.mixed:,} that also saw another policy, "
+        f"and {found.outside:,} that did not run wholly while both arms did, at one share."
+    )
+    if found.measures and found.estimated_calls:
         say(f"The provider's usage is not known for {found.estimated_calls:,} calls, so their cost is estimated.")
 
 
@@ -83,16 +95,21 @@ def print_policies(policies: list[dict[str, Any]], *, in_full: bool) -> None:
     if not policies:
         say("The log holds no policy yet.")
         return
-    rows = []
+    periods = []
     for policy in policies:
         names = [policy["name"], policy["hash"], ", ".join(policy["prompts"])]
         for period in policy["in_force"]:
             share = period["canary_share"]
-            role = "all other threads" if share is None else f"a canary's {share * 100:g}%"
-            rows.append([*names, role, _to_the_second(period["since"]), _to_the_second(period["until"] or "")])
+            status = "in force" if share is None else f"canary, {share * 100:g}%"
+            periods.append(_Period(period["since"], period["until"], status, names))
+        for period in policy["withdrawn"]:
+            periods.append(_Period(period["since"], period["until"], "withdrawn", names))
         if not policy["in_force"]:
-            rows.append([*names, "", _to_the_second(policy["first_seen"]), ""])
-    print_table(["Policy", "Hash", "Prompt", "For", "Since (UTC)", "Until"], sorted(rows, key=lambda row: row[4]))
+            periods.append(_Period(policy["first_seen"], None, "first seen", names))
+    rows = []
+    for since, until, status, names in sorted(periods, key=lambda period: period.since):
+        rows.append([*names, status, _to_the_second(since), _to_the_second(until or "")])
+    print_table(["Policy", "Hash", "Prompt", "Status", "Since (UTC)", "Until"], rows)
 
     for policy in policies if in_full else ():
         say(f"\n=== Policy {policy['hash']} ===", style="bold")
@@ -104,7 +121,7 @@ def print_policies(policies: list[dict[str, Any]], *, in_full: bool) -> None:
 
 def _figures_of(arm: dict[str, Any]) -> dict[str, Any]:
     """Arms differ in size, so all but the sizes themselves are rates."""
-    figures = {
+    return {
         "Hash": arm["policy_hash"],
         "Threads": arm["threads"],
         "  that also saw another policy": arm["mixed_threads"],
@@ -119,14 +136,19 @@ def _figures_of(arm: dict[str, Any]) -> dict[str, Any]:
         "Compressor tokens a boundary": _each(arm["compressor_tokens"], arm["boundaries"]),
         "Errors just after a boundary": _percent(arm["errors_after"], arm["calls_after"]),
         "Repeats just after a boundary": _percent(arm["repeats_after"], arm["calls_after"]),
-        "Outcomes": arm["outcomes"],
-        "Mean outcome": arm["mean_outcome"],
     }
-    if arm["mixed_outcomes"]:
-        figures["Mean outcome of those that saw another"] = arm["mean_mixed_outcome"]
-    for name, outcome in arm["named_outcomes"].items():
-        figures[f"Mean outcome {name}"] = outcome["mean"]
-    return figures
+
+
+def _outcome_rows(label: str, arms: list[dict[str, Any]]) -> list[list[Any]]:
+    """Return the rows for one outcome, or none if no thread has it."""
+    keys = {}
+    is_mixed = any(arm.get("mixed_outcomes") for arm in arms)
+    if is_mixed or any(arm.get("outcomes") for arm in arms):
+        keys[f"Mean {label}"] = "mean_outcome"
+        keys["  threads behind it"] = "outcomes"
+    if is_mixed:
+        keys["  mean of those that saw another policy"] = "mean_mixed_outcome"
+    return [[heading, *(arm.get(key) for arm in arms)] for heading, key in keys.items()]
 
 
 def _percent(count: int, total: int) -> str | None:

@@ -50,7 +50,7 @@ class _Tally:
         self._touched: dict[str, set[str]] = defaultdict(set)
         self._errors: Counter[str] = Counter()
         self._outcomes: dict[str, list[float]] = defaultdict(list)
-        self._mixed_outcomes: list[float] = []
+        self._mixed_outcomes: dict[str, list[float]] = defaultdict(list)
         self._waits: list[float] = []
 
     def add_step(self, step: StepRow) -> None:
@@ -91,7 +91,8 @@ class _Tally:
             self.counts["mixed_threads"] += 1
             if thread.outcome is not None:
                 self.counts["mixed_outcomes"] += 1
-                self._mixed_outcomes.append(thread.outcome)
+            for name, value in thread.outcomes.items():
+                self._mixed_outcomes[name].append(value)
             return
         if thread.outcome is not None:
             self.counts["outcomes"] += 1
@@ -100,12 +101,16 @@ class _Tally:
 
     def figures(self) -> dict[str, Any]:
         figures: dict[str, Any] = {name: self.counts[name] for name in _COUNTS}
-        figures["mean_outcome"] = _mean(self._outcomes.get(MAIN_OUTCOME, []))
-        figures["mean_mixed_outcome"] = _mean(self._mixed_outcomes)
+        figures["mean_outcome"] = _mean(self._outcomes[MAIN_OUTCOME])
+        figures["mean_mixed_outcome"] = _mean(self._mixed_outcomes[MAIN_OUTCOME])
         figures["named_outcomes"] = {}
-        for name in sorted(self._outcomes.keys() - {MAIN_OUTCOME}):
-            values = self._outcomes[name]
-            figures["named_outcomes"][name] = {"outcomes": len(values), "mean": fmean(values)}
+        for name in sorted({*self._outcomes, *self._mixed_outcomes} - {MAIN_OUTCOME}):
+            figures["named_outcomes"][name] = {
+                "outcomes": len(self._outcomes[name]),
+                "mean_outcome": _mean(self._outcomes[name]),
+                "mixed_outcomes": len(self._mixed_outcomes[name]),
+                "mean_mixed_outcome": _mean(self._mixed_outcomes[name]),
+            }
         figures["failures"] = dict(self._errors.most_common())
         figures["mean_wait"] = _mean(self._waits)
         figures["shadows"] = self._shadows

@@ -200,7 +200,7 @@ class BoundaryLog:
         return self._store.threads(without_history=True)
 
     def policies(self) -> list[dict[str, Any]]:
-        """Return each policy, oldest first, with its settings, its prompts, and when it was in force."""
+        """Return each policy, oldest first, with its settings, its prompts, and when it was in force or withdrawn."""
         self.flush()
         with self._store.transaction() as connection:
             return history_of(Registry(self._store, connection))

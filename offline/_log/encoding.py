@@ -345,7 +345,7 @@ def _billed(usage: dict[str, Any]) -> dict[str, int]:
 
 
 def _trial_of(step: StepRecord) -> Trial | None:
-    if not step.deployment or not step.deployment.policy.canary:
+    if not step.deployment or not step.deployment.policy.canary or step.deployment.policy.paused:
         return None
     control = step.deployment.policy
     canary = step.deployment.policy.canary

@@ -95,13 +95,32 @@ def without_policies(rows: Iterable[AnyRow], registry: Registry) -> Iterator[Any
 
 
 def history_of(registry: Registry) -> list[dict[str, Any]]:
-    """Return each policy, oldest first, with the periods in which it was in force."""
-    periods = _periods(registry.read("deployment"))
+    """Return each policy, oldest first, with the periods in which it was in force, and in which it was withdrawn."""
+    deployments = registry.read("deployment")
+    periods = _periods(deployments)
     history = []
     for fact in registry.read("policy"):
         arm = Arm(fact.fields["name"], fact.fields["hash"])
-        history.append({**fact.fields, "first_seen": timestamp(fact.time), "in_force": periods.get(arm, [])})
+        times = {
+            "first_seen": timestamp(fact.time),
+            "in_force": periods.get(arm, []),
+            "withdrawn": _withdrawals(arm.hash, deployments),
+        }
+        history.append(fact.fields | times)
     return history
+
+
+def _withdrawals(hash: str, deployments: list[Fact]) -> list[dict[str, Any]]:
+    periods: list[dict[str, Any]] = []
+    was_withdrawn = False
+    for _, time, fields in deployments:
+        is_withdrawn = hash in fields.get("withdrawn", ())
+        if is_withdrawn and not was_withdrawn:
+            periods.append({"since": timestamp(time), "until": None})
+        elif was_withdrawn and not is_withdrawn:
+            periods[-1]["until"] = timestamp(time)
+        was_withdrawn = is_withdrawn
+    return periods
 
 
 def _periods(deployments: list[Fact]) -> dict[Arm, list[dict[str, Any]]]:
@@ -127,6 +146,8 @@ def _add_if_changed(registry: Registry, deployment: Deployment) -> None:
     if policy.canary:
         fields["canary"] = [policy.canary.policy.name, policy.canary.policy.hash]
         fields["share"] = policy.canary.share
+    if policy.withdrawn:
+        fields["withdrawn"] = sorted(policy.withdrawn)
     earlier = [fact for fact in registry.read("deployment") if fact.time <= deployment.since]
     if earlier and earlier[-1].fields == fields:
         return

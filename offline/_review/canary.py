@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Literal
 
-from .._log import Arm, BoundaryLog, Selection
+from .._log import Arm, BoundaryLog, Selection, Trial
 from .intervals import LEAST_THREADS, Difference, Part, difference_of
 from .stints import Pair, Stint, choose_pair, comparable, stints_in
 
@@ -43,9 +43,10 @@ class CanaryVerdict:
     since: datetime | None
     until: datetime | None
     threads: tuple[int, int]
-    saw_both: int
+    mixed: int
+    """Threads that also saw the other arm, a pause, or any other policy."""
     outside: int
-    """Threads that ran, wholly or in part, while only one of the arms did."""
+    """Threads that ran, wholly or in part, while only one of the arms did, or across a change of the share."""
     estimated_calls: int
     """Calls whose cost is from our own count of their tokens."""
     measures: list[Measure]
@@ -56,7 +57,7 @@ class CanaryVerdict:
             reasons = [measure.name for measure in self.measures if measure.decides and measure.verdict == self.verdict]
             return f"{names}: {self.verdict}, by {' and '.join(reasons)}."
         if not all(self.threads):
-            return f"{names}: undecided. They have no threads from a time when both ran."
+            return f"{names}: undecided. Each needs threads that saw it alone, from a time when both ran."
         if not any(measure.name.startswith("outcome") for measure in self.measures):
             return f"{names}: undecided. Record outcomes for the threads of both."
         if self.more_threads is not None:
@@ -96,7 +97,7 @@ def judge_canary(
         since=min((stint.start for stint in chosen.stints), default=None),
         until=max((stint.end for stint in chosen.stints), default=None),
         threads=(len(chosen.stints) - canaries, canaries),
-        saw_both=chosen.saw_both,
+        mixed=chosen.mixed,
         outside=chosen.outside,
         estimated_calls=sum(stint.cost.estimated_calls for stint in chosen.stints),
         measures=measures,
@@ -142,10 +143,10 @@ def _outcome(name: str, stint: Stint) -> Part:
 
 
 def _difference(stints: list[Stint], pair: Pair, reading: Reading) -> Difference | None:
-    strata: dict[float | None, tuple[list[Part], list[Part]]] = defaultdict(lambda: ([], []))
+    strata: dict[Trial | None, tuple[list[Part], list[Part]]] = defaultdict(lambda: ([], []))
     for stint in stints:
         part = reading(stint)
-        control, canary = strata[stint.share]
+        control, canary = strata[stint.trial]
         if part.out_of:
             (canary if stint.arm == pair.canary else control).append(part)
     return difference_of(list(strata.values()))

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from .._log import Arm, BoundaryRow, CallRow, Selection, Thread, Trial
 from .costs import Cost, cost_of
 
+_NOT_CANDIDATES = ("paused", "override")  # these policies get their threads by a switch or by request
+
 
 class Pair(NamedTuple):
     control: Arm
@@ -20,8 +22,8 @@ class Stint:
 
     thread: str
     arm: Arm
-    arms: frozenset[Arm]
-    """Every policy that the thread saw."""
+    is_mixed: bool
+    """The thread also saw another policy, so neither can be held to account for it."""
     start: datetime
     end: datetime
     trials: list[Trial | None]
@@ -35,14 +37,14 @@ class Stint:
     outcomes: dict[str, float]
 
     @property
-    def share(self) -> float | None:
-        """The canary's share when the thread began."""
-        return self.trials[0].share if self.trials and self.trials[0] else None
+    def trial(self) -> Trial | None:
+        """The canary that was running, at one share, from the first call to the last."""
+        return self.trials[0] if len(self.trials) == 1 else None
 
 
 class Comparable(NamedTuple):
     stints: list[Stint]
-    saw_both: int
+    mixed: int
     outside: int
 
 
@@ -57,7 +59,7 @@ def stints_in(thread: Thread) -> Iterator[Stint]:
         yield Stint(
             thread=thread.name,
             arm=arm,
-            arms=frozenset(thread.arms),
+            is_mixed=len(thread.arms) > 1,
             start=calls[0].time,
             end=calls[-1].time,
             trials=list(dict.fromkeys(call.trial for call in recorded)),
@@ -87,7 +89,10 @@ def choose_pair(stints: list[Stint], selection: Selection, *, canary: str | None
             if fits(pair):
                 return pair
 
-    arms = list(dict.fromkeys(stint.arm for stint in latest_first))
+    arms = []
+    for arm in dict.fromkeys(stint.arm for stint in latest_first):
+        if arm.name not in _NOT_CANDIDATES or canary in arm or control in arm:
+            arms.append(arm)
     starts = {stint.arm: stint.start for stint in sorted(stints, key=lambda stint: stint.start, reverse=True)}
     for at, arm in enumerate(arms):
         for other in arms[:at]:
@@ -98,25 +103,26 @@ def choose_pair(stints: list[Stint], selection: Selection, *, canary: str | None
 
 
 def comparable(stints: list[Stint], pair: Pair, selection: Selection) -> Comparable:
-    """Take the threads that saw one arm, and that ran wholly while both did.
+    """Take the threads that saw one arm and no other policy, and that ran wholly while both arms did.
 
-    A rollback takes the canary's unfinished threads out of the comparison, so it must take the control's too.
+    A rollback or a new share moves the unfinished threads of one arm to the other, and so out of the comparison.
+    It must take out the other's too, or long threads would count against that arm alone.
     """
     of_pair = [stint for stint in stints if stint.arm in pair and _began_in(stint, selection)]
-    saw_both = {stint.thread for stint in of_pair if stint.arms >= set(pair)}
-    single = [stint for stint in of_pair if stint.thread not in saw_both]
+    mixed = {stint.thread for stint in of_pair if stint.is_mixed}
+    single = [stint for stint in of_pair if not stint.is_mixed]
     was_trial = any(_is_between(trial, pair) for stint in of_pair for trial in stint.trials)
     overlap = _overlap([stint for stint in stints if stint.arm in pair])
 
     chosen = []
     for stint in single:
         if was_trial and stint.trials:
-            is_inside = all(_is_between(trial, pair) for trial in stint.trials)
+            is_inside = _is_between(stint.trial, pair) and _has_both_arms(stint.trial)
         else:
             is_inside = overlap is not None and overlap[0] <= stint.start and stint.end <= overlap[1]
         if is_inside:
             chosen.append(stint)
-    return Comparable(chosen, len(saw_both), len(single) - len(chosen))
+    return Comparable(chosen, len(mixed), len(single) - len(chosen))
 
 
 def _overlap(stints: list[Stint]) -> tuple[datetime, datetime] | None:
@@ -135,6 +141,10 @@ def _pair_of(trial: Trial | None) -> Pair | None:
 
 def _is_between(trial: Trial | None, pair: Pair) -> bool:
     return trial is not None and {trial.control, trial.canary} == set(pair)
+
+
+def _has_both_arms(trial: Trial | None) -> bool:
+    return trial is not None and 0 < trial.share < 1
 
 
 def _began_in(stint: Stint, selection: Selection) -> bool:

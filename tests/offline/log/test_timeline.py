@@ -185,6 +185,26 @@ def test_while_compaction_is_paused_neither_arm_is_in_force(tmp_path):
     assert sorted(ongoing) == [("paused", [True]), ("roomy", [False]), ("tight", [False])]
 
 
+def test_a_withdrawal_shows_among_the_policies_and_in_the_timeline(location):
+    roomy = Policy(TokenBudget(9000), Extract(), name="roomy")
+    tight = Policy(TokenBudget(500), Extract(), name="tight")
+    with BoundaryLog(location) as log:
+        compactor = make_compactor(trigger=None, policy=tight, recorder=log)
+        app = compactor.wrap(plain_graph(Model()).compile(checkpointer=InMemorySaver()))
+        app.invoke({"messages": history()}, THREAD)
+        for withdrawn in ([], [tight.hash], [tight.hash, "unknown"], []):
+            compactor.swap(roomy, withdrawn=withdrawn)
+            app.invoke({"messages": ["Go on."]}, THREAD)
+        times = [call.time.isoformat() for call in log.timeline("t").calls]
+        (boundary,) = log.boundaries()
+        [(period,), never] = [policy["withdrawn"] for policy in log.policies()]
+    assert times[1] < period["since"] < times[2] < times[3] < period["until"] < times[4] and never == []
+    table = pairctx("log", "policies", "--log", location).stdout
+    assert [line.split()[2] for line in table.splitlines()[1:]] == ["in", "in", "withdrawn"]
+    calls = show(location, "--thread", "t").splitlines()[2:6]
+    assert [boundary.id[:8] in line for line in calls] == [True, True, False, False]
+
+
 @pytest.mark.parametrize("when", ["recording", "importing"])
 def test_redaction_covers_views_tags_outcomes_and_prompts(tmp_path, when):
     hide = Placeholders(r"\w+@example\.org", r"(?:\d{4} ){3}\d{4}", key="k")

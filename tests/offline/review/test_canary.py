@@ -12,7 +12,7 @@ from pairctx.middleware import Canary, Extract, Policy, Summarize
 from pairctx.offline import BoundaryLog, Selection, judge_canary
 from pairctx.offline._review.intervals import Part, difference_of
 from pairctx.triggers import TokenBudget
-from support import Model, history, make_compactor, pairctx, plain_graph, summary, thread
+from support import Model, history, make_compactor, pairctx, plain_graph, summary
 
 ROOMY = Policy(TokenBudget(9000), Extract(), name="roomy")
 TIGHT = Policy(TokenBudget(500), Extract(), name="tight")
@@ -31,9 +31,9 @@ class Service:
         self.arm = step.policy.name
         self.log.record(step)
 
-    def serve(self, name, messages=("Hello",)):
+    def serve(self, name, messages=("Hello",), **settings):
         with suppress(ConnectionError):
-            self.app.invoke({"messages": list(messages)}, thread(name))
+            self.app.invoke({"messages": list(messages)}, {"configurable": {"thread_id": str(name), **settings}})
         return self.arm
 
 
@@ -57,7 +57,7 @@ def test_only_threads_that_ran_under_one_arm_while_both_did_are_compared(locatio
     early = [arms[name] for name in range(6)]
     late = [arms[name] for name in range(6, 16)]
     assert (found.canary.name, found.threads) == ("tight", (late.count("roomy"), late.count("tight")))
-    assert (found.saw_both, found.outside) == (early.count("tight"), early.count("roomy") + 2)
+    assert (found.mixed, found.outside) == (early.count("tight"), early.count("roomy") + 2)
     assert (found.measures[0].control, found.measures[0].canary, found.verdict) == (0, 1, "undecided")
     assert found.more_threads >= 60 - len(late)
 
@@ -80,12 +80,68 @@ def test_after_a_rollback_a_failure_counts_for_neither_arm_and_an_export_agrees(
             log.record_outcome(name, outcome)
         arms = {arm["policy"]: arm for arm in log.by_policy()}
         log.export(tmp_path / "tight.jsonl", Selection(policy="tight"))
-        assert judge_canary(log).saw_both == 2
+        assert judge_canary(log).mixed == 2
     keys = ("outcomes", "mean_outcome", "mixed_threads", "mean_mixed_outcome")
     assert [[arms[name][key] for key in keys] for name in ("roomy", "tight")] == [[1, 1, 2, 0], [1, 0.5, 2, 0]]
     with BoundaryLog(tmp_path / "copy.db") as copy:
         copy.import_from(tmp_path / "tight.jsonl")
         assert copy.by_policy(Selection(policy="tight")) == [arms["tight"]]
+
+
+@pytest.mark.parametrize("other", ["paused", "override", "successor"])
+def test_the_table_and_the_verdict_set_apart_the_same_threads(tmp_path, other):
+    with BoundaryLog(tmp_path / "log.db") as log:
+        service = Service(log)
+        service.compactor.swap(TRIAL)
+        for name in range(12):
+            service.serve(name)
+            log.record_outcome(name, {"solved": name >= 4})
+        service.compactor.swap(replace(ROOMY, name=other) if other == "successor" else TRIAL, paused=other == "paused")
+        settings = {"pairctx_policy": {"trigger": TokenBudget(700)}} if other == "override" else {}
+        assert {service.serve(name, ["Hello", "Again"], **settings) for name in range(4)} == {other}
+        found = judge_canary(log)
+        solved = {arm["policy"]: arm["named_outcomes"]["solved"] for arm in log.by_policy()}
+    assert (found.mixed, found.threads) == (4, (solved["roomy"]["outcomes"], solved["tight"]["outcomes"]))
+    assert (found.measures[0].control, found.measures[0].canary, solved[other]["mean_mixed_outcome"]) == (1, 1, 0)
+
+    table = pairctx("log", "list", "--by", "policy", "--log", tmp_path / "log.db").stdout
+    assert [line.split() for line in table.splitlines() if line.startswith("Mean")] == [
+        ["Mean", "outcome", "solved", "1.00", "1.00"]
+    ]
+    pairctx("report", tmp_path / "log.db", "--out", tmp_path / "log.html")
+    page = (tmp_path / "log.html").read_text()
+    assert "<th>Mean solved</th>" in page and page.count("<td>1.00</td>") == 2 and "<td>0.0%</td>" in page
+
+
+@pytest.mark.parametrize("share", [0, 0.9, 1])
+def test_a_change_of_share_takes_the_unfinished_threads_of_both_arms_out(tmp_path, share):
+    """It moves the threads of one arm only. Were the other's kept, long threads would count against that arm alone."""
+    with BoundaryLog(tmp_path / "log.db") as log:
+        service = Service(log)
+        service.compactor.swap(TRIAL)
+        arms = [service.serve(name) for name in range(16)]
+        service.compactor.swap(replace(ROOMY, canary=Canary(TIGHT, share)))
+        for name in range(8):
+            service.serve(name, ["Hello", "Again"])
+        for name in range(16):
+            log.record_outcome(name, name >= 8)
+        if share in (0, 1):
+            service.serve("while only one arm ran")
+        found = judge_canary(log)
+    assert found.threads == (arms[8:].count("roomy"), arms[8:].count("tight"))
+    assert (found.measures[0].control, found.measures[0].canary) == (1, 1)
+
+
+def test_a_pause_or_an_override_is_not_taken_for_a_canary(tmp_path):
+    with BoundaryLog(tmp_path / "log.db") as log:
+        service = Service(log)
+        service.compactor.swap(ROOMY)
+        service.serve("a")
+        service.serve("b", pairctx_policy={"trigger": TokenBudget(700)})
+        service.compactor.swap(paused=True)
+        service.serve("c")
+        assert judge_canary(log) is None
+        assert judge_canary(log, canary="override").control.name == "roomy"
 
 
 def test_a_canary_that_is_worse_by_one_outcome_is_worse(tmp_path):
