@@ -1,13 +1,16 @@
-"""Check the log's views against what a model was sent, and time a timeline in a small log and a large one.
+"""Check the log's views against what a model was sent, time their recording, and time a timeline in two sizes of log.
 
 usage: timeline.py views BUDGET FILE [POSTGRESQL_URL]
+       timeline.py cost BUDGET FILE
        timeline.py size [POSTGRESQL_URL_FOR_SMALL POSTGRESQL_URL_FOR_LARGE]
 """
 
+import random
 import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -33,8 +36,8 @@ def fields_of(messages):
     return [message.model_dump(exclude={"id"}) for message in messages]
 
 
-def check_views(log, conversation, budget):
-    """Return how many steps and boundaries the conversation has, and how many of its views differ."""
+def play(recorder, conversation, budget):
+    """Return the views that the agent was sent."""
     sent = []
     replies = iter([message for message in conversation.messages if message.type == "ai"])
 
@@ -42,7 +45,7 @@ def check_views(log, conversation, budget):
         sent.append(list(state["messages"]))
         return {"messages": [next(replies)]}
 
-    app = service(log, budget, agent)
+    app = service(recorder, budget, agent)
     waiting = []
     for message in conversation.messages:
         if message.type != "ai":
@@ -50,6 +53,12 @@ def check_views(log, conversation, budget):
             continue
         app.invoke({"messages": waiting}, {"configurable": {"thread_id": conversation.id}}, durability="exit")
         waiting = []
+    return sent
+
+
+def check_views(log, conversation, budget):
+    """Return how many steps and boundaries the conversation has, and how many of its views differ."""
+    sent = play(log, conversation, budget)
     calls = log.timeline(conversation.id).calls
     wrong = [call for call, view in zip(calls, sent, strict=True) if fields_of(call.view) != fields_of(view)]
     return len(calls), len([call for call in calls if call.boundary]), len(wrong)
@@ -60,6 +69,32 @@ def views(folder, budget, file, url=None):
         counts = [check_views(log, conversation, int(budget)) for conversation in read_conversations(file)]
     steps, boundaries, wrong = map(sum, zip(*counts, strict=True))
     print(f"{file}: {steps:,} steps, {boundaries:,} boundaries, {wrong} views that differ")
+
+
+class Stopwatch:
+    """Records each step in two logs, one of them without its views, and times both on the agent's own thread."""
+
+    def __init__(self, whole, without_views):
+        self.logs = {"with views": whole, "without": without_views}
+        self.seconds = {name: [] for name in self.logs}
+
+    def record(self, step):
+        steps = {"with views": step, "without": replace(step, calls=[])}
+        for name in random.sample(list(self.logs), 2):  # the second finds the processor's cache warm
+            started = time.thread_time()
+            self.logs[name].record(steps[name])
+            self.seconds[name].append(time.thread_time() - started)
+
+
+def cost(folder, budget, file):
+    with BoundaryLog(folder / "whole.db") as whole, BoundaryLog(folder / "bare.db") as without_views:
+        stopwatch = Stopwatch(whole, without_views)
+        for conversation in read_conversations(file):
+            play(stopwatch, conversation, int(budget))
+    for name, seconds in stopwatch.seconds.items():
+        mean = statistics.fmean(seconds) * 1_000
+        slow = statistics.quantiles(seconds, n=100)[-1] * 1_000
+        print(f"{name}: {len(seconds):,} steps, a mean of {mean:.2f} ms, 99 in 100 within {slow:.2f} ms")
 
 
 def filled(location, boundaries):
@@ -95,4 +130,4 @@ def size(folder, *urls):
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    {"views": views, "size": size}[sys.argv[1]](Path(scratch), *sys.argv[2:])
+    {"views": views, "cost": cost, "size": size}[sys.argv[1]](Path(scratch), *sys.argv[2:])
