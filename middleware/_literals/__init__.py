@@ -8,7 +8,7 @@ from .finder import USER_MESSAGES, Finder
 from .ledger import is_bare_figure, is_in, is_known, rank, render, was_asked_for
 from .patterns import Patterns, compile_patterns, matched_in
 from .privacy import WITHHELD, Hidden, Privacy
-from .prose import sentence_at, words_before
+from .prose import sentence_at, sentences_in, words_before
 from .ranking import Ranking, is_learnable
 from .scanning import matches_of
 from .scrubbing import Scrub, scrubbed, scrubbed_fields, scrubbed_message
@@ -49,6 +49,7 @@ __all__ = [
     "scrubbed_fields",
     "scrubbed_message",
     "sentence_at",
+    "sentences_in",
     "shapes_in",
     "traits_of",
     "unescaped",

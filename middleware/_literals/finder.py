@@ -22,7 +22,7 @@ from .._messages import (
     without_notices,
 )
 from .privacy import Privacy
-from .prose import key_of, passage_with, sentence_at
+from .prose import key_of, passage_with, sentence_at, sentences_in
 from .ranking import Ranking
 from .scanning import matches_of
 from .shapes import LONGEST_VALUE, is_id, kind_of_field, owner_of, shapes_in
@@ -115,8 +115,12 @@ class Finder:
 
     def _in_prose(self, text: str, place: _Place) -> Iterator[LiteralValue]:
         yield from self._kept(text, place)
-        if place.is_wanted and 0 < len(text) <= LONGEST_VALUE:
-            yield LiteralValue(text, "field", place.label or "the user said", place.owner, structured=True)
+        if place.is_wanted:
+            # A long message of the user's may not fit whole, and one sentence of it may be all that matters.
+            is_long_message = not place.label and len(text) > LONGEST_VALUE
+            for value in sentences_in(text) if is_long_message else [text]:
+                if 0 < len(value) <= LONGEST_VALUE:
+                    yield LiteralValue(value, "field", place.label or "the user said", place.owner, structured=True)
         if self.fields:
             yield from self._wanted_in_prose(text, place)
 

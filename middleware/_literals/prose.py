@@ -52,6 +52,12 @@ def sentence_at(text: str, at: int) -> str:
     return sentence.strip() if len(sentence) <= _LONGEST_QUOTATION else ""
 
 
+def sentences_in(text: str) -> list[str]:
+    """The text's distinct sentences, in order."""
+    sentences = [sentence.strip() for sentence in _SENTENCE_END.split(text)]
+    return list(dict.fromkeys(filter(None, sentences)))
+
+
 def words_before(text: str, start: int) -> str:
     """Up to three words before this position, by which a prompt could ask for the sentence. They are no label."""
     same_line = text[max(0, start - _LONGEST_KEY) : start].rpartition("\n")[2]
