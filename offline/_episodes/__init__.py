@@ -7,20 +7,35 @@ A `Suite` is the user's set of tasks, and an `Episode` is one attempt at one of 
 from .idle import idle_passes
 from .play import NO_TIMEOUT, Play, patient_hooks
 from .runs import Run, identity, run_episodes
-from .scores import Comparison, Score, score
-from .suite import MENDING, Episode, Suite, load_suite, max_steps, name_of_suite, opened, tasks_of
+from .scores import FEWEST_TASKS, Comparison, Difference, Score, score
+from .suite import (
+    MENDING,
+    Episode,
+    Suite,
+    held_out_tasks,
+    load_named,
+    load_suite,
+    max_steps,
+    name_of_suite,
+    opened,
+    tasks_of,
+)
 
 __all__ = [
+    "FEWEST_TASKS",
     "MENDING",
     "NO_TIMEOUT",
     "Comparison",
+    "Difference",
     "Episode",
     "Play",
     "Run",
     "Score",
     "Suite",
+    "held_out_tasks",
     "identity",
     "idle_passes",
+    "load_named",
     "load_suite",
     "max_steps",
     "name_of_suite",

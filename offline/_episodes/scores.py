@@ -18,6 +18,8 @@ _Table = list[list[Run]]
 """One policy's runs, with a row for each task."""
 
 _SIGNIFICANCE = 0.05
+FEWEST_TASKS = 6
+"""With fewer, the sign test cannot show a difference, even if every task shows it."""
 _RESAMPLES = 10_000
 _TIE = 1e-9
 """A difference no larger than this comes from rounding."""
@@ -30,6 +32,11 @@ class Difference(BaseModel):
     interval: Interval
     p: float
     """The p-value of the exact two-sided sign test, on the tasks that differ."""
+
+    @classmethod
+    def of(cls, gaps: Sequence[float]) -> "Difference":
+        """Test a list of differences, one for each task."""
+        return cls(mean=fmean(gaps), interval=interval(gaps), p=sign_test(gaps))
 
     @property
     def is_noise(self) -> bool:
@@ -157,7 +164,7 @@ def _differences(table: _Table, first: _Table) -> dict[str, Difference]:
     differences = {}
     for name, measure in measures.items():
         gaps = [measure(ours) - measure(theirs) for ours, theirs in zip(table, first, strict=True)]
-        differences[name] = Difference(mean=fmean(gaps), interval=interval(gaps), p=sign_test(gaps))
+        differences[name] = Difference.of(gaps)
     return differences
 
 

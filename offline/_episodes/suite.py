@@ -1,6 +1,7 @@
 """The contract between replay and the user's tasks."""
 
 import importlib
+import importlib.util
 import inspect
 import sys
 from collections.abc import Iterator, Sequence
@@ -79,24 +80,47 @@ def _load_on_worker(spec: str, agent_model: str | None, version: str) -> Suite:
 
 def _load(spec: str, agent_model: str | None) -> tuple[Suite, str]:
     """Return the suite, and the version of its module."""
-    module_name, _, name = spec.rpartition(":")
-    if not module_name or not name:
+    if not all(spec.rpartition(":")):
         raise SuiteError(f"a suite is named as module:name, not {spec!r}")
-    folder = Path()
-    if module_name.endswith(".py"):
-        file = Path(module_name)
-        folder = file.parent
-        module_name = file.stem
-    sys.path.insert(0, str(folder.absolute()))
     try:
-        module = importlib.import_module(module_name)
-        found = getattr(module, name)
+        module, found = load_named(spec)
         version = _version_of(module)
         suite = _make(found, agent_model)
     except Exception as error:
         raise SuiteError(f"cannot load the suite {spec!r}: {type(error).__name__}: {error}") from error
     _require(suite, f"the suite {spec!r}", "tasks", "episode")
     return cast(Suite, suite), version
+
+
+def load_named(spec: str) -> tuple[ModuleType, Any]:
+    """Return the module and the value that "module:name" or "path/to/file.py:name" stands for."""
+    place, _, name = spec.rpartition(":")
+    if place.endswith(".py"):
+        module = _module_in(Path(place).resolve())
+    else:
+        sys.path.insert(0, str(Path.cwd()))
+        module = importlib.import_module(place)
+    return module, getattr(module, name)
+
+
+@cache
+def _module_in(file: Path) -> ModuleType:
+    """Import this very file. It gets a name of its own if another module has taken its stem."""
+    sys.path.insert(0, str(file.parent))  # for the modules beside it
+    name = file.stem
+    if name in sys.modules:
+        if Path(getattr(sys.modules[name], "__file__", None) or "").resolve() == file:
+            return sys.modules[name]
+        name = f"{name}_{digest(str(file))}"
+    found = importlib.util.spec_from_file_location(name, file)
+    assert found is not None and found.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(found)
+    try:
+        found.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
 
 
 def _make(found: Any, agent_model: str | None) -> Any:
@@ -131,6 +155,12 @@ def tasks_of(suite: Suite, split: str) -> list[str]:
     if not all(isinstance(task, str) for task in tasks) or len(set(tasks)) < len(tasks):
         raise SuiteError(f"the suite's tasks({split!r}) must be distinct strings")
     return tasks
+
+
+def held_out_tasks(suite: Suite) -> list[str]:
+    """Return the test tasks that are not training tasks too."""
+    train = set(tasks_of(suite, "train"))
+    return [task for task in tasks_of(suite, "test") if task not in train]
 
 
 @contextmanager
