@@ -1,7 +1,19 @@
 """The boundary log, and work on what it holds, away from the running agent."""
 
 from ._adapt import Adaptation
-from ._api import Simulation, Sweep, adapt, compare, estimate_adaptation, simulate, sweep, train_trigger, tune
+from ._api import (
+    Simulation,
+    Sweep,
+    adapt,
+    compare,
+    estimate_adaptation,
+    estimate_comparison,
+    estimate_replay,
+    simulate,
+    sweep,
+    train_trigger,
+    tune,
+)
 from ._episodes import Comparison, Episode, Suite
 from ._errors import FileFormatError, LogError, LogWarning, Stopped, SuiteError, TraceWarning
 from ._importers import Conversation, read_conversations, stream_conversations
@@ -43,6 +55,8 @@ __all__ = [
     "compare",
     "dropped_at",
     "estimate_adaptation",
+    "estimate_comparison",
+    "estimate_replay",
     "judge_canary",
     "read_conversations",
     "replay",

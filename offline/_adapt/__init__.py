@@ -2,28 +2,40 @@
 
 Start at `pair`, which is the method's four steps. `acon` is the baseline that it is compared with. Both fill in an
 `Adaptation`, and both work on a ground, a suite or a log, which gives them boundaries and tries out their candidates.
-`estimate` says what a run would cost, and `verdict` says what one found.
+`conclude` tests the winner on held-out tasks, and `verdict` says what was found. `estimate.py` says what a run of
+`adapt`, `replay` or `compare` would cost.
 """
 
 from .acon import acon
 from .adaptation import Adaptation
-from .estimate import Estimate, estimate
+from .estimate import Estimate, Models, adaptation_cost, comparison_cost, replay_cost
 from .evidence import Evidence, gather
-from .grounds import SuiteGround, TapeGround
+from .grounds import SuiteGround
 from .pair import pair
-from .selection import prompt_in
+from .recompression import fingerprint, options_of
+from .selection import conclude, prompt_in
+from .sufficiency import suite_warnings, tape_warnings
+from .tape_ground import TapeGround
 from .verdict import verdict
 
 __all__ = [
     "Adaptation",
     "Estimate",
     "Evidence",
+    "Models",
     "SuiteGround",
     "TapeGround",
     "acon",
-    "estimate",
+    "adaptation_cost",
+    "comparison_cost",
+    "conclude",
+    "fingerprint",
     "gather",
+    "options_of",
     "pair",
     "prompt_in",
+    "replay_cost",
+    "suite_warnings",
+    "tape_warnings",
     "verdict",
 ]

@@ -14,7 +14,8 @@ from .._jobs import Lab
 from .._log import Selection
 from .adaptation import Adaptation
 from .grounds import SuiteGround
-from .optimiser import Parts, answers, ask_for_candidates, question, transcript
+from .optimiser import ask_for_candidates
+from .questions import Parts, answers, passages, question, transcript
 from .rules import CANDIDATES, MOST_WORDS, Candidate, task_values
 from .selection import prompt_in, select
 
@@ -41,7 +42,7 @@ _CODE_FENCE = re.compile(r"^```\w*\n(.*)^```", re.MULTILINE | re.DOTALL)
 
 
 def acon(lab: Lab, ground: SuiteGround, start: Policy, optimiser: Any, result: Adaptation, *, lock: bool) -> Policy:
-    """Adapt the starting policy's prompt, and return the policy to deploy. Each step writes its findings to `result`.
+    """Adapt the starting policy's prompt, and return the winner. Each step writes its findings to `result`.
 
     With `lock`, a candidate must keep the summary's headings.
     """
@@ -56,7 +57,7 @@ def acon(lab: Lab, ground: SuiteGround, start: Policy, optimiser: Any, result: A
     passed = {run.task: run for run in full if run.passed}
     failures = [run for run in compressed if run.boundaries and not run.passed and run.task in passed]
     result.contrasted = [run.task for run in failures]
-    contrasts = [(run, {"Run with the full history": transcript(passed[run.task].messages)}) for run in failures]
+    contrasts = [(run, _contrast(passed[run.task])) for run in failures]
     candidates = reviser.revise(start, contrasts, ask=_CONTRAST, goal=_MORE_USEFUL)
     winner = select(ground, start, candidates, result)
     if result.method != "acon-utco":
@@ -67,6 +68,10 @@ def acon(lab: Lab, ground: SuiteGround, start: Policy, optimiser: Any, result: A
     successes = [run for run in runs if run.boundaries and run.passed]
     candidates = reviser.revise(winner, [(run, {}) for run in successes], ask=_USAGE, goal=_SHORTER)
     return select(replace(ground, prefers_short=True), winner, candidates, result, stage="shortened")
+
+
+def _contrast(run: Run) -> Parts:
+    return {"Run with the full history": passages(run.messages)}
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class _Reviser:
         analyses = answers(self.lab, questions)
         self.result.analyses += analyses
 
-        parts = {"Analyses": "\n\n".join(analyses)}
+        parts: Parts = {"Analyses": "\n\n".join(analyses)}
         asks = [self._ask_to_rewrite(start, goal, attempt) for attempt in range(1, CANDIDATES + 1)]
         corpus = "\n".join(transcript(run.messages) for run, _ in runs)
         read = partial(self._read, start, corpus)
@@ -98,7 +103,7 @@ class _Reviser:
     def _parts_of(self, run: Run) -> Parts:
         boundaries = self.lab.log.boundaries(Selection([run.thread]))
         summaries = [f"After step {boundary.step}:\n{boundary.summary}" for boundary in boundaries]
-        return {"Run with summaries": transcript(run.messages), "Summaries": "\n\n".join(summaries)}
+        return {"Run with summaries": passages(run.messages), "Summaries": "\n\n".join(summaries)}
 
     def _ask_to_rewrite(self, start: Prompt, goal: str, attempt: int) -> str:
         if self.lock:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .._episodes import Score
+from .._episodes import Difference, Score
 from .evidence import Evidence
 from .rules import Rule
 
@@ -18,6 +18,16 @@ class Entrant(BaseModel):
     figures: dict[str, float]
 
 
+class TapeEvaluation(BaseModel):
+    """How the start and the winner did on tasks of the log that had no part in writing or choosing the winner."""
+
+    tasks: int
+    start: dict[str, float]
+    winner: dict[str, float]
+    harm: Difference
+    """The winner's harm minus the start's, as a mean over a task's boundaries."""
+
+
 class Adaptation(BaseModel):
     """The result of `adapt`. Each step of the method fills in its own part."""
 
@@ -27,11 +37,17 @@ class Adaptation(BaseModel):
     optimiser: str
     verdict: str = ""
     changed: bool = False
+    """Whether `prompt` is a new one. By default that takes a proven gain."""
+    proven: bool = False
+    """Whether held-out tasks show that the winner of selection is better than the start."""
+    warnings: list[str] = []
     start: str
     """The prompt that adaptation started from."""
     prompt: str
-    """The winning prompt, which is the start unless a candidate beat it."""
+    """The prompt to deploy."""
     rules: list[Rule] = []
+    unproven: str = ""
+    """The prompt that won selection, if it was not accepted."""
     verification: dict[str, Any] = {}
     evidence: list[Evidence] = []
     contrasted: list[str] = []
@@ -44,6 +60,7 @@ class Adaptation(BaseModel):
     """The winner's place in `selection`."""
     evaluation: list[Score] = []
     """How the start and the winner did on the test tasks."""
+    tape_evaluation: TapeEvaluation | None = None
     idle_passes: list[str] = []
     """The test tasks on which doing nothing passes."""
     tokens: dict[str, int] = {}

@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from pairctx.middleware._literals import USER_MESSAGES, mentions, sentence_at, words_before
+from pairctx.middleware._literals import USER_MESSAGES, mentions, sentence_at, sentences_in, words_before
 from pairctx.middleware._messages import actions_in, as_message, calls_of, full_text, leaves, text_of, to_json
 
 from .._jobs import Work
-from .._replay import Case, Effect
+from .._replay import Case, Effect, asking, writing
 
 _LABELLED = re.compile(r"""([^\W\d][\w-]*(?: [^\W\d][\w-]*){0,2})["']? ?[:=] *["']?((?:(?!\s\w+=)[^\n,;"'}])+)""")
 """Matches a label of up to three words and its value, as in `Wall shade: teal` or `user=carol`."""
@@ -57,6 +58,12 @@ class Evidence(BaseModel):
     """What those calls had returned that POST's view lacked."""
     dropped: list[Value]
     """Every other labelled value that left the view. An agent can rely on one without repeating it."""
+    asked: list[str] = []
+    """On tape, what POST said to the user where PRE had no need to."""
+    wrong_writes: list[str] = []
+    """On tape, the writes that POST made and PRE did not."""
+    expected_writes: list[str] = []
+    """The writes that PRE made in their place."""
     diagnosis: str = ""
     """What the optimiser model made of it, if there is one."""
 
@@ -96,6 +103,7 @@ def gather(effect: Effect) -> Evidence:
 
     needed = {(value.field, value.value) for value in lost}
     others = [value for value in dropped if (value.field, value.value) not in needed]
+    wrong_writes, expected_writes = _writes(effect)
     return Evidence(
         boundary=case.boundary.id,
         task=case.task,
@@ -103,7 +111,33 @@ def gather(effect: Effect) -> Evidence:
         repeated=[_as_call(key) for key in repeated],
         refetched=refetched[:_MOST_REFETCHED],
         dropped=others[:_MOST_DROPPED],
+        asked=_questions(effect),
+        wrong_writes=wrong_writes,
+        expected_writes=expected_writes,
     )
+
+
+def _questions(effect: Effect) -> list[str]:
+    if not effect.asked:
+        return []
+    pre, post = effect.conduct
+    replies = [other.reply or "" for other in post if any(asking(usual, other) for usual in pre)]
+    return list(dict.fromkeys(replies))
+
+
+def _writes(effect: Effect) -> tuple[list[str], list[str]]:
+    """Return the writes that only POST made, and those that PRE made instead."""
+    if not effect.wrote_otherwise:
+        return [], []
+    wrong: set[str] = set()
+    expected: set[str] = set()
+    for usual, other in product(*effect.conduct):
+        if writing(usual, other):
+            from_pre = {action.key for action in usual.writes}
+            from_post = {action.key for action in other.writes}
+            wrong |= from_post - from_pre
+            expected |= from_pre - from_post
+    return sorted(map(_as_call, wrong)), sorted(map(_as_call, expected))
 
 
 def _text_of_view(view: Sequence[BaseMessage]) -> str:
@@ -175,6 +209,8 @@ def _values_in(message: BaseMessage, source: str) -> Iterator[Value]:
     with suppress(ValueError, RecursionError):
         data = json.loads(text, parse_float=str)
     fields = _arguments_of(message) + [(field, _as_text(value)) for field, value in leaves(data, source)]
+    if source == USER_MESSAGES and len(text) > _LONGEST_VALUE:
+        fields += [(source, sentence) for sentence in sentences_in(text)]
     for field, whole in fields:
         for name, value in [(field, whole), *_labelled_in(whole)]:
             if name and 0 < len(value) <= _LONGEST_VALUE:

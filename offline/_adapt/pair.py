@@ -6,7 +6,7 @@ from pairctx.middleware import Policy
 from pairctx.middleware._messages import full_text
 
 from .._jobs import Lab
-from .._replay import Effect, halve
+from .._replay import Effect
 from .adaptation import Adaptation
 from .evidence import gather
 from .grounds import Ground
@@ -15,16 +15,18 @@ from .rules import propose_by_rule
 from .selection import prompt_in, select
 
 
-def pair(lab: Lab, ground: Ground, start: Policy, optimiser: Any, seed: int, result: Adaptation) -> Policy:
-    """Adapt the starting policy's prompt, and return the policy to deploy. Each step writes its findings to `result`.
+def pair(
+    lab: Lab, ground: Ground, start: Policy, optimiser: Any, result: Adaptation, *, schedule: str, seed: int
+) -> Policy:
+    """Adapt the starting policy's prompt, and return the winner. Each step writes its findings to `result`.
 
     With no optimiser model, code writes the candidates.
     """
     # 1. Collect every boundary of the training runs, from those that succeeded too.
     cases = ground.collect(start)
 
-    # 2. Verify by successive halving: continue from PRE and from POST, and retain the boundaries that did harm.
-    verified = halve(lab, ground.replayer, cases, seed)
+    # 2. Verify: continue from PRE and from POST, and retain the boundaries that did harm.
+    verified = ground.verify(cases, schedule, seed)
     result.verification = verified.figures()
     harmful = verified.harmful
     if not harmful:

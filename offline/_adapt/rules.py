@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel
 
 from pairctx.middleware import Prompt
-from pairctx.middleware._literals import Finder, kind_of_field, mentions
+from pairctx.middleware._literals import USER_MESSAGES, Finder, kind_of_field, mentions
 from pairctx.middleware._messages import Entry
 
 from .evidence import Evidence, Value
@@ -175,7 +175,10 @@ def _holds_a_value(field: str, values: set[str]) -> bool:
 
 
 def _cheap(values: Sequence[Value], *, by: str) -> list[Value]:
-    """Return the values whose whole field or source would take little room to keep, the least first."""
+    """Return the values whose whole field or source would take little room to keep, the least first.
+
+    What the user said is worth trying at any length, since it cannot be fetched again.
+    """
     characters = Counter[str]()
     for value in values:
         characters[getattr(value, by)] += len(value.value)
@@ -183,5 +186,5 @@ def _cheap(values: Sequence[Value], *, by: str) -> list[Value]:
     def cost(value: Value) -> int:
         return characters[getattr(value, by)]
 
-    cheap = [value for value in values if cost(value) <= _CHEAP_CHARACTERS]
+    cheap = [value for value in values if cost(value) <= _CHEAP_CHARACTERS or getattr(value, by) == USER_MESSAGES]
     return sorted(cheap, key=cost)

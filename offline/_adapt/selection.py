@@ -34,11 +34,19 @@ def select(
             Entrant(name=name, prompt_hash=entrant.prompt.hash, rules=list(entrant.rules), figures=trial.figures)
         )
         if number == best and not is_start:
-            result.changed = True
             result.winner = len(result.selection) - 1
-            result.prompt = str(entrant.prompt)
-            result.rules = list(entrant.rules)
     return policies[best]
+
+
+def conclude(ground: Ground, start: Policy, winner: Policy, result: Adaptation, *, needs_proof: bool) -> None:
+    """Measure the winner of selection on held-out tasks, and accept it or set it aside as unproven."""
+    ground.evaluate(start, winner, result)
+    if needs_proof and not result.proven:
+        result.unproven = str(prompt_in(winner))
+        return
+    result.changed = True
+    result.prompt = str(prompt_in(winner))
+    result.rules = result.selection[result.winner].rules
 
 
 def prompt_in(policy: Policy) -> Prompt:

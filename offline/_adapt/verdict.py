@@ -1,7 +1,9 @@
 """What an adaptation found, in plain words."""
 
-from .._episodes import MENDING
-from .adaptation import Adaptation
+from .._episodes import MENDING, Difference
+from .adaptation import Adaptation, TapeEvaluation
+from .grounds import gain_in
+from .sufficiency import counted
 
 _UNCHANGED = "so the prompt is unchanged."
 _MOST_REASONS = 3
@@ -28,18 +30,25 @@ def _outcome(result: Adaptation) -> str:
     sentences = []
     if any(entrant.figures.get("fallbacks") for entrant in result.selection):
         sentences.append("Some summaries in selection were unusable, and Extract() stood in for them.")
-    if not result.changed:
-        sentences.append(_why_unchanged(result))
-    elif result.mode == "tape":
-        sentences.append(_on_tape(result))
+    if not result.winner:
+        return " ".join([*sentences, _why_no_winner(result)])
+
+    if result.tape_evaluation:
+        sentences.append(_on_tape(result.tape_evaluation))
     elif result.evaluation:
         sentences.append(_on_test_tasks(result))
     else:
-        sentences.append("A candidate won selection, but the suite has no test tasks to evaluate it on.")
+        sentences.append("A candidate won selection, but the suite has no test tasks of its own to evaluate it on.")
+    if result.unproven:
+        sentences.append(f"No gain is proven, {_UNCHANGED} The candidate is in unproven.toml.")
+    elif not result.proven:
+        sentences.append("It was accepted for winning selection, and no gain is proven.")
+    elif result.mode == "tape":
+        sentences.append("Tape has no reward, so this is weaker evidence than a live run: try it as a canary.")
     return " ".join(sentences)
 
 
-def _why_unchanged(result: Adaptation) -> str:
+def _why_no_winner(result: Adaptation) -> str:
     if result.selection:
         return f"No candidate beat the start, {_UNCHANGED}"
     text = f"No valid candidate was found, {_UNCHANGED}"
@@ -48,29 +57,34 @@ def _why_unchanged(result: Adaptation) -> str:
     return text
 
 
-def _on_tape(result: Adaptation) -> str:
-    before = result.selection[0].figures["dU3"]
-    after = result.selection[result.winner].figures["dU3"]
+def _on_tape(test: TapeEvaluation) -> str:
     return (
-        f"On held-out threads the new prompt took dU from {before:.2f} to {after:.2f}. Tape has no reward, "
-        "and those threads also chose the winner, so this is weaker evidence than a live run: try it as a canary."
+        f"On {counted(test.tasks, 'held-out task')} the best candidate took the harm of a boundary from "
+        f"{test.start['harm']:.2f} to {test.winner['harm']:.2f} {_judged(test.harm, is_better=test.harm.mean < 0)}."
     )
 
 
 def _on_test_tasks(result: Adaptation) -> str:
     start, winner = result.evaluation
     gap = winner.against_first["pass_hat"]
+    text = (
+        f"On {counted(winner.tasks, 'held-out task')} the best candidate took Pass^{winner.runs} from "
+        f"{start.pass_hat[-1]:.2f} to {winner.pass_hat[-1]:.2f} {_judged(gap, is_better=gap.mean > 0)}."
+    )
+    if gain_in(winner) == "steps":
+        judgement = _judged(winner.against_first["steps"], is_better=True)
+        text += f" It took a run from {start.steps:.1f} steps to {winner.steps:.1f} {judgement}."
+    if result.idle_passes:
+        text += f" Doing nothing passes {len(result.idle_passes)} of those tasks."
+    return text
+
+
+def _judged(gap: Difference, *, is_better: bool) -> str:
     if gap.is_noise:
         judgement = "which is within noise"
-    elif gap.mean > 0:
+    elif is_better:
         judgement = "a gain"
     else:
         judgement = "a loss: do not deploy it"
     low, high = gap.interval
-    text = (
-        f"On {winner.tasks} held-out tasks the new prompt took Pass^{winner.runs} from {start.pass_hat[-1]:.2f} "
-        f"to {winner.pass_hat[-1]:.2f} (difference {low:+.2f} to {high:+.2f}, p = {gap.p:.3f}), {judgement}."
-    )
-    if result.idle_passes:
-        text += f" Doing nothing passes {len(result.idle_passes)} of those tasks."
-    return text
+    return f"(difference {low:+.2f} to {high:+.2f}, p = {gap.p:.3f}), {judgement}"

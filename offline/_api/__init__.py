@@ -4,8 +4,9 @@ Each checks its arguments, calls the rooms below, and writes the result's files.
 """
 
 from .._simulation import DEFAULT_KEEP, Setting, Simulation, Sweep, simulate
-from .adapt import adapt, estimate_adaptation
+from .adapt import adapt, schedule_for
 from .compare import compare
+from .estimates import estimate_adaptation, estimate_comparison, estimate_replay
 from .sweep import Grid, sweep, sweep_files
 from .train import train_trigger
 from .tune import DEFAULT_LIMIT, tune
@@ -20,6 +21,9 @@ __all__ = [
     "adapt",
     "compare",
     "estimate_adaptation",
+    "estimate_comparison",
+    "estimate_replay",
+    "schedule_for",
     "simulate",
     "sweep",
     "sweep_files",

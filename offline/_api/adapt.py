@@ -3,26 +3,40 @@
 import json
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pairctx.middleware import Extract, Policy, Summarize
+from pairctx.middleware import Compactor, Extract, Policy, Summarize
 from pairctx.middleware._compressors import last_link, last_stage
 from pairctx.middleware._messages import ErrorRule, as_model, name_of
 from pairctx.middleware._messages import is_error as default_rule
 from pairctx.triggers._log import log as emit
 from pairctx.triggers._signals import require_count
 
-from .._adapt import Adaptation, Estimate, SuiteGround, TapeGround, acon, estimate, pair, prompt_in, verdict
-from .._episodes import Suite, idle_passes, tasks_of
+from .._adapt import (
+    Adaptation,
+    SuiteGround,
+    TapeGround,
+    acon,
+    conclude,
+    fingerprint,
+    options_of,
+    pair,
+    prompt_in,
+    suite_warnings,
+    tape_warnings,
+    verdict,
+)
+from .._episodes import Suite, tasks_of
 from .._errors import SuiteError
 from .._files import write_private
-from .._jobs import Lab, Limits, Progress, open_run
+from .._jobs import Lab, Limits, Progress, open_run, read_json
 from .._log import AnyRow, BoundaryLog, BoundaryRow, Selection, WorkRow
-from .._replay import Live, agent_of, cases_of, replayer_for
+from .._replay import Live, agent_of, replayer_for, require_schedule
 from .._report import report
 
 Location = str | PathLike[str]
@@ -36,9 +50,12 @@ def adapt(
     log: Location | None = None,
     model: Any = None,
     agent_model: Any = None,
+    compactor: Compactor | None = None,
     optimiser: Any = None,
     method: str = "pair",
     lock: bool = False,
+    schedule: str | None = None,
+    accept: str = "proven",
     runs: int = 3,
     seed: int = 0,
     is_error: ErrorRule = default_rule,
@@ -48,13 +65,23 @@ def adapt(
     """Adapt the policy's prompt on a suite, on a log with a suite, or on a log with `agent_model`.
 
     `model` writes the summaries of a policy file, and is the optimiser unless `optimiser` is another model or "rules".
+    On tape, summaries are written again with the settings of the application's `compactor`, such as `never_keep`.
+    The winner of selection is accepted if held-out tasks prove it, or with `accept="winner"`, whatever they show.
     """
-    start = _starting_policy(policy, model, suite, log)
+    start = starting_policy(policy, model, suite, log)
     optimiser = _optimiser(optimiser, model)
     out = Path(out)
     require_count("runs", runs)
     _check_method(method, has_log=bool(log), has_optimiser=optimiser is not None)
-    replayer = replayer_for(suite, agent_model, is_error)
+    schedule = schedule or schedule_for(out)
+    require_schedule(schedule)
+    if accept not in ("proven", "winner"):
+        raise ValueError(f"accept is 'proven' or 'winner', not {accept!r}")
+    if compactor is not None and not isinstance(compactor, Compactor):
+        raise ValueError(f"the compactor must be the application's Compactor, not a {type(compactor).__name__}")
+    if compactor and suite:
+        raise ValueError("a compactor is for tape: a suite's episodes give those settings as compactor_options")
+    replayer = replayer_for(suite, agent_model, is_error, start.tool_kinds)
     result = Adaptation(
         method=method,
         mode=replayer.mode,
@@ -63,67 +90,55 @@ def adapt(
         prompt=str(prompt_in(start)),
     )
 
-    source = BoundaryLog(log, create=False) if log else None
-    is_locked = lock and method != "pair"
+    options = options_of(compactor) if compactor else {}
     settings = {
-        "method": f"{method} locked" if is_locked else method,
+        "method": f"{method} locked" if lock and method != "pair" else method,
         "policy": start.hash,
         "model": _name(last_stage(start.compressor).model),
         "optimiser": result.optimiser,
         "agent": agent_of(replayer),
         "tasks": suite and {"train": tasks_of(suite, "train"), "test": tasks_of(suite, "test")},
-        "log": source._store.name if source else None,
         "runs": runs,
         "seed": seed,
+        # These two are None where they are as the first release had them, so that its folders resume.
+        "schedule": None if schedule == "halving" else schedule,
+        "compactor": fingerprint(options) if options else None,
     }
-    with open_run(out, settings) as own:
-        caveat = ""
-        if source:
-            _copy_once(source, own)
-            caveat = _other_policies(own, start)
-        if caveat:
-            emit(logging.WARNING, "pairctx.adapt.other_policy", advice=caveat)
-
+    with _open(out, settings, log) as own:
         lab = Lab(own, limits or Limits(), progress, journal=out / "spent")
         ground: SuiteGround | TapeGround
         if isinstance(replayer, Live):
             ground = SuiteGround(lab, replayer, from_log=bool(log), runs=runs)
+            result.warnings = suite_warnings(replayer.suite)
         else:
-            ground = TapeGround(lab, replayer, seed)
+            ground = TapeGround.of(lab, replayer, options, seed)
+            result.warnings = tape_warnings(ground.held_out)
+        for warning in result.warnings:
+            emit(logging.WARNING, "pairctx.adapt.too_little_data", advice=warning)
+        caveat = _other_policies(own, start) if log else ""
+        if caveat:
+            emit(logging.WARNING, "pairctx.adapt.other_policy", advice=caveat)
 
         if method != "pair" and isinstance(ground, SuiteGround):
             winner = acon(lab, ground, start, optimiser, result, lock=lock)
         else:
-            winner = pair(lab, ground, start, optimiser, seed, result)
-
-        if result.changed:
+            winner = pair(lab, ground, start, optimiser, result, schedule=schedule, seed=seed)
+        if result.winner:
             winner = replace(winner, name=f"{start.name}-{method}")
-            result.evaluation = ground.evaluate([start, winner])
-        if suite and result.evaluation:
-            result.idle_passes = idle_passes(lab, suite, tasks_of(suite, "test"))
+            conclude(ground, start, winner, result, needs_proof=accept == "proven")
 
     result.tokens = _tokens_by_phase(lab)
     result.verdict = f"{verdict(result)} {caveat}".strip()
-    _write_files(out, result, winner)
+    _write_files(out, result, start, winner)
     return result
 
 
-def estimate_adaptation(
-    policy: Policy | Location,
-    *,
-    suite: Suite | None = None,
-    log: Location | None = None,
-    model: Any = None,
-    optimiser: Any = None,
-    runs: int = 3,
-) -> Estimate:
-    """Return roughly what `adapt` would cost with the same arguments. No model is called."""
-    start = _starting_policy(policy, model, suite, log)
-    cases = None
-    if log:
-        cases = list(cases_of(BoundaryLog(log, create=False).boundaries()))
-    has_optimiser = _optimiser(optimiser, model) is not None
-    return estimate(start, suite, cases, has_optimiser=has_optimiser, runs=runs)
+def schedule_for(out: Location) -> str:
+    """Return the default schedule, which for a run that is under way is the one that it began with."""
+    settings = Path(out) / "settings.json"
+    if not settings.exists():
+        return "lean"
+    return read_json(settings).get("schedule") or "halving"
 
 
 def _check_method(method: str, *, has_log: bool, has_optimiser: bool) -> None:
@@ -135,7 +150,7 @@ def _check_method(method: str, *, has_log: bool, has_optimiser: bool) -> None:
         )
 
 
-def _starting_policy(policy: Policy | Location, model: Any, suite: Suite | None, log: Location | None) -> Policy:
+def starting_policy(policy: Policy | Location, model: Any, suite: Suite | None, log: Location | None) -> Policy:
     """Load the policy, and check that it can be adapted on what was given."""
     if suite is None and log is None:
         raise ValueError("give a suite to collect boundaries from, or a log that has some")
@@ -182,13 +197,17 @@ def _name(model: Any) -> str | None:
     return name_of(model) or type(model).__name__
 
 
-def _copy_once(source: BoundaryLog, own: BoundaryLog) -> None:
-    """Copy a production log into the run's own, since it goes on growing and is never to be written to."""
-    if own._store.threads():
-        return
-    with own._store.transaction(writes=True) as connection:
-        own._store.write(connection, _rows_to_copy(source))
-    source.close()
+@contextmanager
+def _open(out: Path, settings: dict[str, Any], log: Location | None) -> Iterator[BoundaryLog]:
+    """Open the run's own log. A production log is copied into it once, since that grows and is never written to."""
+    with (
+        BoundaryLog(log, create=False) if log else nullcontext() as source,
+        open_run(out, settings | {"log": source._store.name if source else None}) as own,
+    ):
+        if source and not own._store.threads():
+            with own._store.transaction(writes=True) as connection:
+                own._store.write(connection, _rows_to_copy(source))
+        yield own
 
 
 def _rows_to_copy(source: BoundaryLog) -> Iterator[AnyRow]:
@@ -208,10 +227,17 @@ def _tokens_by_phase(lab: Lab) -> dict[str, int]:
     return {phase: tokens for phase, tokens in totals.items() if tokens}
 
 
-def _write_files(out: Path, result: Adaptation, winner: Policy) -> None:
+def _write_files(out: Path, result: Adaptation, start: Policy, winner: Policy) -> None:
     evidence = {"format": 1, **result.model_dump(include={"rules", "evidence"})}
+    if result.unproven:
+        evidence["unproven_rules"] = [rule.model_dump() for rule in result.selection[result.winner].rules]
+        replace(winner, name=f"{winner.name}-unproven").save(out / "unproven.toml")
+    else:
+        for name in ("unproven.toml", "unproven.prompt.md"):  # an earlier run in the folder may have left them
+            (out / name).unlink(missing_ok=True)
     (out / "prompt.md").write_text(result.prompt, "utf-8")
     write_private(out / "evidence.json", json.dumps(evidence, indent=2))
     write_private(out / "adaptation.json", json.dumps(result.model_dump(), indent=2))
     report(out, out / "report.html")
-    winner.save(out / "policy.toml")
+    deployable = winner if result.changed else start
+    deployable.save(out / "policy.toml")

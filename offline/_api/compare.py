@@ -37,21 +37,8 @@ def compare(
     With `budgets`, each policy runs at each of them. With `out`, the run can be resumed, and leaves a report there.
     """
     require_count("runs", runs)
-    if not policies:
-        raise ValueError("give at least one policy")
+    entrants, series = entrants_for(suite, policies, model, budgets)
     tasks = tasks_of(suite, "test")
-    if not tasks:
-        raise SuiteError("the suite has no 'test' tasks")
-
-    given = [policy if isinstance(policy, Policy) else Policy.load(policy, model) for policy in policies]
-    distinct_budgets = list(dict.fromkeys(budgets))
-    entrants = []
-    series = []
-    for policy in _named_apart(given):
-        for variant in _sweep(policy, distinct_budgets):
-            entrants.append(variant)
-            series.append(policy.name)
-
     settings = {
         "suite": name_of_suite(suite),
         "tasks": tasks,
@@ -76,6 +63,26 @@ def compare(
         write_private(Path(out) / "comparison.json", json.dumps(comparison.model_dump(), indent=2))
         report(out, Path(out) / "report.html")
     return comparison
+
+
+def entrants_for(
+    suite: Suite, policies: Sequence[Policy | str | PathLike[str]], model: Any, budgets: Sequence[int]
+) -> tuple[list[Policy], list[str]]:
+    """Return each policy at each budget, and for each of those the name of the one that was given."""
+    if not policies:
+        raise ValueError("give at least one policy")
+    if not tasks_of(suite, "test"):
+        raise SuiteError("the suite has no 'test' tasks")
+
+    given = [policy if isinstance(policy, Policy) else Policy.load(policy, model) for policy in policies]
+    distinct_budgets = list(dict.fromkeys(budgets))
+    entrants = []
+    series = []
+    for policy in _named_apart(given):
+        for variant in _sweep(policy, distinct_budgets):
+            entrants.append(variant)
+            series.append(policy.name)
+    return entrants, series
 
 
 @contextmanager

@@ -1,17 +1,17 @@
 """pairctx adapt"""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from .._adapt import Adaptation, Estimate
-from .._api import adapt, estimate_adaptation
-from .._episodes import load_suite
+from .._adapt import Adaptation
+from .._api import adapt, estimate_adaptation, schedule_for
+from .._episodes import load_named, load_suite
 from .._jobs import Limits
 from . import options
-from .terminal import print_json, print_scores, print_table, progress_bar, say
+from .estimates import print_estimate, print_warnings
+from .terminal import print_json, print_scores, progress_bar, say
 
 
 @options.plain_errors()
@@ -22,14 +22,21 @@ def command(
     log: Annotated[str | None, typer.Option(help="Take the boundaries from this log, in place of collecting.")] = None,
     model: Annotated[str | None, typer.Option(help="provider:model that summarises and optimises.")] = None,
     agent_model: options.AgentModel = None,
+    compactor: Annotated[
+        str | None, typer.Option(help="module:name of your Compactor, whose settings tape uses.")
+    ] = None,
     optimiser: Annotated[str | None, typer.Option(help="Another provider:model to optimise with, or 'rules'.")] = None,
     method: Annotated[str, typer.Option(help="pair, or a baseline: acon-ut or acon-utco.")] = "pair",
     lock: Annotated[
         bool, typer.Option("--lock", help="Keep ACON to the prompt's structure, as PAIR always is.")
     ] = False,
+    schedule: Annotated[str | None, typer.Option(help="lean, the default, or the paper's: halving.")] = None,
+    accept: Annotated[
+        str, typer.Option(help="proven, or as in the paper, any winner of selection: winner.")
+    ] = "proven",
     runs: options.Runs = options.DEFAULT_RUNS,
     error_pattern: options.ErrorPattern = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and call no model.")] = False,
+    dry_run: options.DryRun = False,
     max_tokens: options.MaxTokens = None,
     concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,
@@ -41,9 +48,21 @@ def command(
     result = None
     with progress_bar() as progress:
         loaded = load_suite(suite, agent_model) if suite else None
-        estimate = estimate_adaptation(policy, suite=loaded, log=log, model=model, optimiser=optimiser, runs=runs)
+        schedule = schedule.lower() if schedule else schedule_for(out)
+        estimate = estimate_adaptation(
+            policy,
+            suite=loaded,
+            log=log,
+            model=model,
+            agent_model=agent_model,
+            optimiser=optimiser,
+            runs=runs,
+            schedule=schedule,
+            seed=seed,
+        )
         if not dry_run:
             say(f"This may take about {estimate.total:,} tokens.", stderr=True)
+            print_warnings(estimate)
             result = adapt(
                 policy,
                 out,
@@ -51,9 +70,12 @@ def command(
                 log=log,
                 model=model,
                 agent_model=None if suite else agent_model,
+                compactor=_load_compactor(compactor) if compactor else None,
                 optimiser=optimiser,
                 method=method.lower(),
                 lock=lock,
+                schedule=schedule,
+                accept=accept.lower(),
                 runs=runs,
                 seed=seed,
                 limits=Limits(max_tokens=max_tokens, concurrency=concurrency, timeout=timeout, scheduler=scheduler),
@@ -61,17 +83,19 @@ def command(
                 progress=progress,
             )
     if result is None:
-        _print_estimate(estimate, as_json=as_json)
+        print_estimate(estimate, as_json=as_json)
     else:
         _print_adaptation(result, out, as_json=as_json)
 
 
-def _print_estimate(estimate: Estimate, *, as_json: bool) -> None:
-    if as_json:
-        print_json({**asdict(estimate), "total": estimate.total})
-        return
-    print_table(["Phase", "Tokens"], [*estimate.tokens.items(), ("in all", estimate.total)])
-    say(f"\nA rough estimate. It assumes {estimate.continuations:,} continuations, {estimate.assumptions}.")
+def _load_compactor(spec: str) -> Any:
+    if not all(spec.rpartition(":")):
+        raise ValueError(f"a compactor is named as module:name, not {spec!r}")
+    try:
+        _, compactor = load_named(spec)
+    except Exception as error:
+        raise ValueError(f"cannot load the compactor {spec!r}: {type(error).__name__}: {error}") from error
+    return compactor
 
 
 def _print_adaptation(result: Adaptation, out: Path, *, as_json: bool) -> None:
@@ -81,6 +105,9 @@ def _print_adaptation(result: Adaptation, out: Path, *, as_json: bool) -> None:
     say(f"{result.verdict}\n")
     for rule in result.rules:
         say(f"+ {rule.text}")
+    if result.unproven:
+        for rule in result.selection[result.winner].rules:
+            say(f"(unproven) {rule.text}")
     if result.evaluation:
         say()
         print_scores(result.evaluation)

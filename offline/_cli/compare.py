@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from .._api import compare
+from .._api import compare, estimate_comparison
 from .._episodes import load_suite
 from .._jobs import Limits
 from . import options
+from .estimates import print_estimate
 from .terminal import print_json, print_scores, progress_bar, say
 
 
@@ -23,6 +24,7 @@ def command(
     model: options.Model = None,
     agent_model: options.AgentModel = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the report. Running again resumes.")] = None,
+    dry_run: options.DryRun = False,
     max_tokens: options.MaxTokens = None,
     concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,
@@ -31,6 +33,15 @@ def command(
 ) -> None:
     """Run several policies on a suite's test tasks."""
     sizes = options.read_budgets(budgets or [])
+    if dry_run:
+        with progress_bar():
+            loaded = load_suite(suite, agent_model)
+            estimate = estimate_comparison(
+                loaded, policies, model=model, agent_model=agent_model, runs=runs, budgets=sizes
+            )
+        print_estimate(estimate, as_json=as_json)
+        return
+
     with progress_bar() as progress:
         result = compare(
             load_suite(suite, agent_model),

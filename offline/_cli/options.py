@@ -35,6 +35,7 @@ Concurrency = Annotated[int, typer.Option(help="Episodes and continuations that 
 Timeout = Annotated[float, typer.Option(help="Seconds that one episode or continuation may take.")]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")]
 Seed = Annotated[int, typer.Option(help="Breaks ties, and picks what is held out.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and call no model.")]
 Runs = Annotated[int, typer.Option(help="Runs of each test task.")]
 
 Threads = Annotated[list[str] | None, typer.Option("--thread", help="Only this thread. May be repeated.")]

@@ -4,11 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
+from .._api import estimate_replay
 from .._episodes import load_suite
 from .._jobs import Limits
 from .._log import BoundaryLog
 from .._replay import replay
 from . import options
+from .estimates import print_estimate
 from .terminal import print_json, print_table, progress_bar, say
 
 _HEADINGS = {
@@ -17,6 +19,8 @@ _HEADINGS = {
     "dE3": "dE",
     "dR3": "dR",
     "dU3": "dU",
+    "asked": "Asked",
+    "wrote_otherwise": "Wrote otherwise",
     "turned_to_user": "Turned to user",
     "cut_short_pre": "PRE cut short",
     "cut_short_post": "POST cut short",
@@ -29,13 +33,15 @@ def command(
     suite: options.SuiteSpec = None,
     agent_model: options.AgentModel = None,
     pairs: Annotated[
-        int | None, typer.Option(help="Bring every boundary to this many pairs, in place of halving.")
+        int | None, typer.Option(help="Bring every boundary to this many pairs, in place of a schedule.")
     ] = None,
+    schedule: Annotated[str, typer.Option(help="halving, or lean, which spends less.")] = "halving",
     threads: options.Threads = None,
     policy: options.PolicyName = None,
     since: options.Since = None,
     until: options.Until = None,
     error_pattern: options.ErrorPattern = None,
+    dry_run: options.DryRun = False,
     max_tokens: options.MaxTokens = None,
     concurrency: options.Concurrency = options.DEFAULT_CONCURRENCY,
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,
@@ -46,6 +52,17 @@ def command(
 ) -> None:
     """Measure a log's boundaries: live with --suite, or on tape with --agent-model."""
     selection = options.selection_of(threads, policy, since, until, tags)
+    schedule = schedule.lower()
+    if dry_run:
+        with BoundaryLog(log, create=False) as opened, progress_bar():
+            options.require_known(opened, selection)
+            loaded = load_suite(suite, agent_model) if suite else None
+            estimate = estimate_replay(
+                opened, suite=loaded, agent_model=agent_model, pairs=pairs, schedule=schedule, selection=selection
+            )
+        print_estimate(estimate, as_json=as_json)
+        return
+
     with BoundaryLog(log, create=False) as opened, progress_bar() as progress:
         options.require_known(opened, selection)
         result = replay(
@@ -53,6 +70,7 @@ def command(
             suite=load_suite(suite, agent_model) if suite else None,
             agent_model=None if suite else agent_model,
             pairs=pairs,
+            schedule=schedule,
             selection=selection,
             is_error=options.error_rule(error_pattern),
             seed=seed,
@@ -73,15 +91,15 @@ def _print_replay(figures: dict[str, Any]) -> None:
     if figures["incomplete_pairs"]:
         say(f"Pairs left out after an outage: {figures['incomplete_pairs']:,}. Run again to draw them.")
 
-    measures = [name for name in _HEADINGS if name in figures["means"]]
-    if not measures:
+    if not figures["means"]:
         return
+    measures = [name for name in _HEADINGS if name in figures["boundaries"][0]]
     rows = []
     for boundary in figures["boundaries"]:
         if boundary["harmful"]:
             values = [boundary[name] for name in measures]
             rows.append([boundary["id"], boundary["thread"], *values])
-    means = [figures["means"][name] for name in measures]
+    means = [figures["means"].get(name) for name in measures]
     rows.append(["Mean of all", "", *means])
 
     headings = [_HEADINGS[name] for name in measures]

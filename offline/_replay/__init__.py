@@ -2,14 +2,16 @@
 
 The agent is run on from a logged boundary, from the view before it (PRE) and from the view after it (POST). A `Case`
 is the boundary, and an `Effect` is the difference between its continuations. `Live` continues in the user's own graph,
-and `Tape` with the model alone. `draw` gives every boundary as many pairs, and `halve` gives more to the worst.
+and `Tape` with the model alone. `draw` gives every boundary as many pairs, and `verify` gives more to the worst.
 """
 
 from .cases import Case, cases_of
-from .effects import BURDEN, Effect, equally_drawn
+from .departures import asking, writing
+from .drawing import agent_of, draw
+from .effects import BURDEN, ROUNDS, Effect, equally_drawn
 from .live import Live
-from .tape import Tape
-from .verify import ROUNDS, Replay, agent_of, draw, halve, replay, replayer_for, stored_replays, survivors
+from .tape import Tape, has_recorded_draw
+from .verify import Replay, replay, replayer_for, require_schedule, stored_replays, survivors, verify
 
 __all__ = [
     "BURDEN",
@@ -20,12 +22,16 @@ __all__ = [
     "Replay",
     "Tape",
     "agent_of",
+    "asking",
     "cases_of",
     "draw",
     "equally_drawn",
-    "halve",
+    "has_recorded_draw",
     "replay",
     "replayer_for",
+    "require_schedule",
     "stored_replays",
     "survivors",
+    "verify",
+    "writing",
 ]

@@ -1,17 +1,26 @@
 """The effect of one boundary: how continuations from POST differ from those from PRE."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 from .._jobs import Work
 from .cases import SIDES, Case
+from .departures import Conduct, Departure, asking, excess, writing
 
-# A boundary is harmful once it reaches any of these. The first two are the paper's, and the last is ours.
+# A boundary is harmful once it reaches any of these. The first two are the paper's, and the others are ours.
 HAZARD = 0.5
 BURDEN = 5
 TAPE_BURDEN = 1
+DEPARTURE = 0.5
+
+ROUNDS = 3
+"""A schedule has this many rounds, so a boundary that lasts through them has as many pairs."""
+
+RECORDED = "recorded"
+"""This key marks a POST draw that was taken from the recorded run."""
 
 _HORIZONS = (1, 3, 5)
 """The numbers of actions over which the short-horizon burden is reported."""
@@ -41,24 +50,35 @@ class Effect:
     """How many pairs were drawn, complete or not."""
     obstacle: str | None = None
     """Why the boundary is not replayable, if it is not. It then has no figures."""
+    tool_kinds: Mapping[str, str] = field(default_factory=dict)
+    lone_posts: Sequence[Work] = ()
+    """POST draws for which no PRE was drawn. They are in no figure."""
 
     @classmethod
-    def of(cls, case: Case, mode: str, work: Iterable[Work]) -> "Effect":
+    def of(cls, case: Case, mode: str, work: Iterable[Work], tool_kinds: Mapping[str, str] | None = None) -> "Effect":
         """Pair up a boundary's continuations. If any of them diverged, the boundary is not replayable."""
         draws: dict[int, dict[str, Work]] = {}
+        with_pre = set()
         for piece in work:
             row = piece.row
             if row.status == "diverged":
                 return cls(case, mode, pairs=[], drawn=0, obstacle=row.detail)
             sides = draws.setdefault(row.about["pair"], {})
-            if row.status == "done":
+            if row.about["arm"] == "pre":
+                with_pre.add(row.about["pair"])
+            has_fresh_draw = RECORDED in row.about and row.about["arm"] in sides
+            if row.status == "done" and not has_fresh_draw:
                 sides[row.about["arm"]] = piece
 
         pairs = []
-        for _, sides in sorted(draws.items()):
+        lone_posts = []
+        for number, sides in sorted(draws.items()):
             if len(sides) == len(SIDES):
                 pairs.append((sides["pre"], sides["post"]))
-        return cls(case, mode, pairs, drawn=len(draws))
+            elif sides and number not in with_pre:
+                lone_posts.append(sides["post"])
+        drawn = len(draws) - len(lone_posts)
+        return cls(case, mode, pairs, drawn=drawn, tool_kinds=tool_kinds or {}, lone_posts=lone_posts)
 
     @property
     def hazard(self) -> float | None:
@@ -104,6 +124,23 @@ class Effect:
 
         return self._mean(turned)
 
+    @cached_property
+    def conduct(self) -> tuple[list[Conduct], list[Conduct]]:
+        """On tape, this is what PRE's continuations did, and what POST's did."""
+        pre = [Conduct.of(work, self.tool_kinds) for work, _ in self.pairs]
+        post = [Conduct.of(work, self.tool_kinds) for _, work in self.pairs]
+        return pre, post
+
+    @property
+    def asked(self) -> float | None:
+        """On tape, this is how much more often POST asked the user where PRE did not, than PRE itself did."""
+        return self._departure(asking)
+
+    @property
+    def wrote_otherwise(self) -> float | None:
+        """On tape, this is how much more often POST's writes differed from PRE's, than PRE's from each other."""
+        return self._departure(writing)
+
     def cut_short(self, arm: str) -> float | None:
         """On tape, return how often one side, "pre" or "post", stopped at a call that the record could not answer."""
         if self.mode != "tape":
@@ -121,7 +158,9 @@ class Effect:
         if not self.pairs:
             return None
         if self.mode == "tape":
-            return (self.short() or 0) / TAPE_BURDEN
+            by_waste = (self.short() or 0) / TAPE_BURDEN
+            by_departure = max(self.asked or 0, self.wrote_otherwise or 0) / DEPARTURE
+            return max(by_waste, by_departure) if by_departure else by_waste
         by_hazard = (self.hazard or 0) / HAZARD
         by_burden = (self.burden or 0) / BURDEN
         return max(by_hazard, by_burden)
@@ -129,6 +168,21 @@ class Effect:
     @property
     def is_harmful(self) -> bool:
         return (self.score or 0) >= 1
+
+    @property
+    def suspicion(self) -> float:
+        """This is the score by which a schedule ranks. One pair cannot prove a departure, but it can point to one."""
+        is_first_on_tape = self.mode == "tape" and len(self.pairs) == 1
+        if is_first_on_tape and (excess(asking, *self.conduct) or excess(writing, *self.conduct)):
+            return max(self.score or 0, 1)
+        return self.score or 0
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether it would stay harmful even if the rounds still to come showed no harm."""
+        if self.drawn >= ROUNDS:
+            return self.is_harmful
+        return len(self.pairs) > 1 and (self.score or 0) * len(self.pairs) >= ROUNDS
 
     def figures(self) -> dict[str, Any]:
         """Return the boundary's name and every figure that its mode has, as plain data."""
@@ -149,10 +203,18 @@ class Effect:
             for horizon in _HORIZONS:
                 figures[f"d{measure}{horizon}"] = self.short(measure, horizon)
         if self.mode != "live":
+            figures["asked"] = self.asked
+            figures["wrote_otherwise"] = self.wrote_otherwise
             figures["turned_to_user"] = self.turned_to_user
             for side in SIDES:
                 figures[f"cut_short_{side}"] = self.cut_short(side)
         return figures
+
+    def _departure(self, departure: Departure) -> float | None:
+        """It takes two pairs to see how PRE differs from itself."""
+        if self.mode != "tape" or len(self.pairs) <= 1:
+            return None
+        return round(excess(departure, *self.conduct), _MEAN_DIGITS)
 
     def _mean(self, value: Callable[[_Result, _Result], float]) -> float | None:
         if not self.pairs:

@@ -3,6 +3,7 @@
 import base64
 import copy
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -35,6 +36,8 @@ class Live:
     tasks: frozenset[str]
     is_error: ErrorRule
     mode: ClassVar[str] = "live"
+    tool_kinds: ClassVar[Mapping[str, str]] = {}
+    """The reward judges the writes, so it does not matter which tools make them."""
 
     @property
     def agent(self) -> str:

@@ -1,6 +1,8 @@
 """Continue from a boundary with the agent's model alone, answering its calls from the thread's record."""
 
 import re
+from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -12,6 +14,7 @@ from pairctx.middleware._messages import (
     Action,
     ErrorRule,
     actions_in,
+    as_message,
     calls_of,
     full_text,
     is_overflow,
@@ -26,6 +29,10 @@ from .cases import Case, Side
 
 _ARITHMETIC = re.compile(r"[\d.()\s-]+(?:[+*/%][\d.()\s-]+)+")
 _IDENTIFIER_KINDS = ("id", "url", "path", "address")
+_ACTIONS_JUDGED = 3
+
+_Agent = Callable[[list[BaseMessage]], BaseMessage | None]
+"""A function from a continuation's messages so far to its next reply, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Tape:
 
     model: Any
     is_error: ErrorRule
+    tool_kinds: Mapping[str, str]
     mode: ClassVar[str] = "tape"
 
     @property
@@ -48,13 +56,19 @@ class Tape:
 
     def continuation(self, case: Case, side: Side, meter: Meter, encoder: Encoder) -> tuple[dict[str, Any], list[Any]]:
         """Run the agent on from one side of the boundary, and return the result and the new messages."""
-        record = _Record(case)
         model = self.model.bind_tools(case.boundary.tools)
         view: list[BaseMessage] = [SystemMessage(text) for text in case.boundary.system]
         view += [message.model_copy() for message in case.view(side)]
+        return self._played(case, lambda messages: _ask(model, view + messages, meter))
 
-        ending, actions, messages = _play(model, view, record, meter)
+    def recorded_draw(self, case: Case, meter: Meter, encoder: Encoder) -> tuple[dict[str, Any], list[Any]]:
+        """Return what the agent did after the boundary, as a continuation from POST."""
+        replies = iter(_recorded_replies(case))
+        return self._played(case, lambda messages: next(replies, None))
 
+    def _played(self, case: Case, agent: _Agent) -> tuple[dict[str, Any], list[Any]]:
+        record = _Record(case)
+        ending, actions, messages = _play(agent, record)
         marks = case.marks(actions, self.is_error)
         # The stopping action counts too. Otherwise the side that goes wrong sooner would look the better one.
         if ending == "reply":
@@ -65,11 +79,13 @@ class Tape:
 
 
 class _Record:
-    """What a thread's tools returned, before the boundary and after it."""
+    """What a thread's tools returned, before the boundary and after it. It serves one continuation."""
 
     def __init__(self, case: Case) -> None:
         self._case = case
         self._results = _nearest_results(case)
+        self._path = deque(actions_in(case.future))
+        """The recorded calls that are still to come, for as long as the continuation has made the same ones."""
         self._schemas: dict[str | None, Any] = {}
         for tool in case.boundary.tools:
             function = tool.get("function", tool)
@@ -77,7 +93,7 @@ class _Record:
 
     def answer(self, action: Action, call_id: str) -> ToolMessage | None:
         """Return the recorded result, or an error if the call is malformed, or else None."""
-        recorded = self._results.get(action.key)
+        recorded = self._next_on_path(action) or self._results.get(action.key)
         if recorded:
             status = getattr(recorded, "status", "success")
             content = recorded.content if isinstance(recorded, ToolMessage) else full_text(recorded)
@@ -102,6 +118,13 @@ class _Record:
             if not mentions(known, text) and not mentions(known, escaped):
                 return True
         return False
+
+    def _next_on_path(self, action: Action) -> BaseMessage | None:
+        """A call such as "take the next order" has a new result each time, which the nearest one would hide."""
+        if self._path and self._path[0].key == action.key:
+            return self._path.popleft().result
+        self._path.clear()
+        return None
 
     def _problem(self, action: Action) -> str | None:
         """Return why the tools' schemas refuse the call, if they do."""
@@ -131,17 +154,30 @@ def _nearest_results(case: Case) -> dict[str, BaseMessage]:
     return {action.key: action.result for _, action in nearest_last if action.result}
 
 
-def _play(
-    model: Any, view: list[BaseMessage], record: _Record, meter: Meter
-) -> tuple[str, list[Action], list[BaseMessage]]:
-    """Call the model until it replies, leaves the record or reaches the horizon.
+def has_recorded_draw(case: Case) -> bool:
+    """Return whether the agent really went on from POST, for as far as harm is judged, before compacting again."""
+    if case.boundary.simulated:
+        return False
+    replies = _recorded_replies(case)
+    calls = [len(calls_of(reply)) for reply in replies]
+    return 0 in calls or sum(calls) >= _ACTIONS_JUDGED
+
+
+def _recorded_replies(case: Case) -> list[BaseMessage]:
+    return [message for message in map(as_message, case.boundary.afterwards) if message.type == "ai"]
+
+
+def _play(agent: _Agent, record: _Record) -> tuple[str, list[Action], list[BaseMessage]]:
+    """Call the agent until it replies, leaves the record or reaches the horizon.
 
     Return which of those happened, the actions that it took, and the new messages.
     """
     actions: list[Action] = []
     messages: list[BaseMessage] = []
     while True:
-        reply = _ask(model, view + messages, meter)
+        reply = agent(messages)
+        if reply is None:
+            return "horizon", actions, messages
         messages.append(reply)
         calls = calls_of(reply)
         if not calls:

@@ -1,34 +1,25 @@
-"""Draw pairs of continuations, equally for all boundaries or by successive halving."""
+"""Measure a log's boundaries: with as many pairs for each, or by a schedule that gives more to the worst."""
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import fmean
 from typing import Any
 
 from pairctx.middleware._messages import ErrorRule, as_model
 from pairctx.middleware._messages import is_error as default_rule
-from pairctx.middleware._policy import describe
 from pairctx.triggers._signals import require_count
 
 from .._episodes import Suite, tasks_of
-from .._errors import Stopped
-from .._jobs import Job, Lab, Limits, Progress, Work, work_in
+from .._jobs import Lab, Limits, Progress, Work, work_in
 from .._log import BoundaryLog, Selection, Thread
-from .cases import SIDES, Case, Side, cases_of
-from .effects import Effect, equally_drawn
+from .cases import SIDES, Case, cases_of
+from .drawing import PRE_VERSION, Replayer, agent_of, draw
+from .effects import RECORDED, ROUNDS, Effect, equally_drawn
+from .lean import lean
 from .live import Live
 from .tape import Tape
-
-ROUNDS = 3
-"""Successive halving has this many rounds, so a boundary that lasts through them has as many pairs."""
-
-Replayer = Live | Tape
-
-_PRE_VERSION = ""
-"""PRE does not depend on this boundary's summary, so other summaries can be compared with the same draws."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,11 @@ class Replay:
         """Return the totals, the means and a row for each boundary, as plain data."""
         scored = [effect for effect in self.effects if effect.pairs]
         rows = []
+        recorded = 0
+        continuations = 0
         for effect in self.effects:
+            recorded += len([post for _, post in effect.pairs if RECORDED in post.row.about])
+            continuations += len(SIDES) * effect.drawn + len(effect.lone_posts)
             is_retained = any(effect is harmful for harmful in self.harmful)
             rows.append(effect.figures() | {"harmful": is_retained})
         return {
@@ -52,7 +47,8 @@ class Replay:
             "agent": self.agent,
             "scored": len(scored),
             "harmful": len(self.harmful),
-            "continuations": len(SIDES) * sum(effect.drawn for effect in self.effects),
+            "continuations": continuations - recorded,
+            "recorded_draws": recorded,
             "incomplete_pairs": sum(effect.drawn - len(effect.pairs) for effect in self.effects),
             "not_replayable": dict(Counter(effect.obstacle for effect in self.effects if effect.obstacle)),
             "means": self._means(scored),
@@ -79,6 +75,7 @@ def replay(
     suite: Suite | None = None,
     agent_model: Any = None,
     pairs: int | None = None,
+    schedule: str = "halving",
     selection: Selection | None = None,
     is_error: ErrorRule = default_rule,
     seed: int = 0,
@@ -87,17 +84,31 @@ def replay(
 ) -> Replay:
     """Measure the effect of each of a log's boundaries: live if given a suite, and on tape if given `agent_model`.
 
-    With `pairs`, every boundary gets that many pairs of continuations. Without, successive halving shares them out.
+    With `pairs`, every boundary gets that many pairs of continuations. Without, `schedule` shares them out: "halving"
+    or "lean".
     """
+    require_schedule(schedule)
     replayer = replayer_for(suite, agent_model, is_error)
     lab = Lab(log, limits or Limits(), progress)
     cases = list(cases_of(log.boundaries(selection or Selection())))
     if pairs is None:
-        return halve(lab, replayer, cases, seed)
+        return verify(lab, replayer, cases, schedule, seed)
     require_count("pairs", pairs)
     effects = draw(lab, "replay", replayer, cases, pairs)
     harmful = [effect for effect in effects if effect.is_harmful]
     return Replay(replayer.mode, agent_of(replayer), effects, harmful)
+
+
+def require_schedule(schedule: str) -> None:
+    if schedule not in ("lean", "halving"):
+        raise ValueError(f"the schedule is 'lean' or 'halving', not {schedule!r}")
+
+
+def verify(lab: Lab, replayer: Replayer, cases: Sequence[Case], schedule: str, seed: int) -> Replay:
+    """Find the harmful boundaries."""
+    if schedule == "halving":
+        return halve(lab, replayer, cases, seed)
+    return Replay(replayer.mode, agent_of(replayer), *lean(lab, replayer, cases))
 
 
 def halve(lab: Lab, replayer: Replayer, cases: Sequence[Case], seed: int) -> Replay:
@@ -124,7 +135,7 @@ def _worst_first(effects: Sequence[Effect], pairs: int, tie_order: dict[Case, in
 
     def rank(effect: Effect) -> tuple[bool, float, int]:
         is_incomplete = len(effect.pairs) < pairs
-        return is_incomplete, -(effect.score or 0), tie_order[effect.case]
+        return is_incomplete, -effect.suspicion, tie_order[effect.case]
 
     return sorted(effects, key=rank)
 
@@ -132,33 +143,6 @@ def _worst_first(effects: Sequence[Effect], pairs: int, tie_order: dict[Case, in
 def survivors(active: int) -> int:
     """Return how many boundaries go on to the next round. Python's rounding is the paper's."""
     return max(1, round(active / 2))
-
-
-def draw(lab: Lab, phase: str, replayer: Replayer, cases: Sequence[Case], pairs: int) -> list[Effect]:
-    """Return each case's effect over its first `pairs` pairs. Pairs that the log already has cost nothing."""
-    obstacles = {case: replayer.obstacle(case) for case in cases}
-    wanted: list[tuple[Case, Job]] = []
-    for case in cases:
-        if obstacles[case]:
-            continue
-        for pair in range(pairs):
-            for side in SIDES:
-                wanted.append((case, _job(replayer, case, pair, side)))
-
-    done = lab.run(phase, [job for _, job in wanted])
-    if done and all(piece.row.status == "outage" for piece in done):
-        raise Stopped(f"every continuation died of an outage; run again to resume. The last: {done[-1].row.detail}")
-
-    work: dict[Case, list[Work]] = defaultdict(list)
-    for (case, _), piece in zip(wanted, done, strict=True):
-        work[case].append(piece)
-    effects = []
-    for case, obstacle in obstacles.items():
-        if obstacle:
-            effects.append(Effect(case, replayer.mode, pairs=[], drawn=0, obstacle=obstacle))
-        else:
-            effects.append(Effect.of(case, replayer.mode, work[case]))
-    return effects
 
 
 def stored_replays(log: BoundaryLog) -> list[Replay]:
@@ -170,11 +154,18 @@ def stored_replays(log: BoundaryLog) -> list[Replay]:
 
     replays = []
     for (mode, agent), effects in by_replayer.items():
-        # A boundary that halving dropped early has too few pairs to be called harmful.
+        # A boundary that a schedule dropped early has too few pairs to be called harmful.
         enough = min(ROUNDS, max(effect.drawn for effect in effects))
-        harmful = [effect for effect in effects if effect.drawn >= enough and effect.is_harmful]
+        harmful = [effect for effect in effects if _is_retained(effect, enough)]
         replays.append(Replay(mode, agent, effects, harmful))
     return sorted(replays, key=lambda found: (-len(found.effects), found.mode, found.agent))
+
+
+def _is_retained(effect: Effect, enough: int) -> bool:
+    if effect.is_confirmed:
+        return True
+    was_dropped = effect.drawn < enough or effect.lone_posts
+    return effect.is_harmful and not was_dropped
 
 
 def _stored_effects(thread: Thread) -> Iterator[tuple[str, Effect]]:
@@ -190,36 +181,18 @@ def _stored_effects(thread: Thread) -> Iterator[tuple[str, Effect]]:
     replayers = {(mode, agent) for mode, agent, _, _ in work}
     for case in cases_of(thread.boundaries()):
         for mode, agent in replayers:
-            pre = work[mode, agent, case.boundary.id, _PRE_VERSION]
+            pre = work[mode, agent, case.boundary.id, PRE_VERSION]
             post = work[mode, agent, case.boundary.id, case.version]
             if pre or post:
                 yield agent, Effect.of(case, mode, pre + post)
 
 
-def replayer_for(suite: Suite | None, agent_model: Any, is_error: ErrorRule) -> Replayer:
+def replayer_for(
+    suite: Suite | None, agent_model: Any, is_error: ErrorRule, tool_kinds: Mapping[str, str] | None = None
+) -> Replayer:
     if (suite is None) == (agent_model is None):
         raise ValueError("give either a suite, for live replay, or the agent's model, for tape replay")
     if suite is None:
-        return Tape(as_model(agent_model), is_error)
+        return Tape(as_model(agent_model), is_error, tool_kinds or {})
     tasks = tasks_of(suite, "train") + tasks_of(suite, "test")
     return Live(suite, frozenset(tasks), is_error)
-
-
-def agent_of(replayer: Replayer) -> str:
-    """Return the name that continuations are stored under. Another rule for errors would give them other marks."""
-    if replayer.is_error is default_rule:
-        return replayer.agent
-    return f"{replayer.agent}, errors by {describe(replayer.is_error)}"
-
-
-def _job(replayer: Replayer, case: Case, pair: int, side: Side) -> Job:
-    about = {
-        "job": "continuation",
-        "mode": replayer.mode,
-        "agent": agent_of(replayer),
-        "boundary": case.boundary.id,
-        "version": case.version if side == "post" else _PRE_VERSION,
-        "arm": side,
-        "pair": pair,
-    }
-    return Job(case.boundary.thread, about, partial(replayer.continuation, case, side))

@@ -50,7 +50,11 @@ _LIVE_MAPS = (
     HeatMap("Hazard H", "reward lost", lambda effect: effect.hazard, full_colour_at=1),
     HeatMap("Burden B", "steps added", lambda effect: effect.burden, full_colour_at=2 * BURDEN),
 )
-_TAPE_MAPS = (HeatMap("dU at k = 3", "wasted actions added", lambda effect: effect.short(), full_colour_at=2),)
+_TAPE_MAPS = (
+    HeatMap("dU at k = 3", "wasted actions added", lambda effect: effect.short(), full_colour_at=2),
+    HeatMap("Asked", "needless turns to the user", lambda effect: effect.asked, full_colour_at=1),
+    HeatMap("Wrote otherwise", "writes unlike PRE's", lambda effect: effect.wrote_otherwise, full_colour_at=1),
+)
 
 
 def report(source: str | PathLike[str], out: str | PathLike[str], *, thread: str | None = None) -> None:
@@ -111,7 +115,7 @@ def _log_page(location: str | PathLike[str], adaptation: Adaptation | None) -> s
 
 
 def _verified_by(adaptation: Adaptation, replays: list[Replay]) -> Iterator[Replay]:
-    """Narrow the replays to the boundaries that the adaptation verified, without those that tape selection held out."""
+    """Narrow the replays to the boundaries that the adaptation verified, without those that tape held out."""
     verification = adaptation.verification
     is_harmful = {row["id"]: row["harmful"] for row in verification.get("boundaries", [])}
     for replay in replays:
@@ -163,10 +167,11 @@ def _tokens_spent(effects: Sequence[Effect]) -> int:
 def _diff(adaptation: Adaptation) -> list[DiffLine]:
     """Compare the adapted prompt with the one that the run started from."""
     before = adaptation.start.splitlines()
-    after = adaptation.prompt.splitlines()
+    after = (adaptation.unproven or adaptation.prompt).splitlines()
+    rules = adaptation.selection[adaptation.winner].rules if adaptation.unproven else adaptation.rules
     lines = list(difflib.unified_diff(before, after, n=_DIFF_CONTEXT_LINES, lineterm=""))
     # A rule is a bullet in the prompt, so the diff shows a new one as "+- text".
-    evidence = {f"+- {rule.text}": rule.evidence for rule in adaptation.rules}
+    evidence = {f"+- {rule.text}": rule.evidence for rule in rules}
 
     diff = []
     for line in lines[_DIFF_HEADER_LINES:]:

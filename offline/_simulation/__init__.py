@@ -4,7 +4,7 @@ from .hindsight import Miss, missed, misses_in
 from .losses import Loss
 from .measures import Measures, details_in, plain_text, string_arguments
 from .playing import UNNAMED_COMPRESSOR, PlayedBoundary, StandIn, Totals, play, policy_to_play
-from .prices import Bill
+from .prices import Bill, is_priced, summary_dollars
 from .setting import Setting
 from .simulate import Simulation, simulate, steps_of
 from .sweep import DEFAULT_KEEP, Sweep, sweep_of
@@ -23,6 +23,7 @@ __all__ = [
     "Sweep",
     "Totals",
     "details_in",
+    "is_priced",
     "missed",
     "misses_in",
     "plain_text",
@@ -31,5 +32,6 @@ __all__ = [
     "simulate",
     "steps_of",
     "string_arguments",
+    "summary_dollars",
     "sweep_of",
 ]

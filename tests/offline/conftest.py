@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pairctx.offline import BoundaryLog, adapt
+from pairctx.offline import BoundaryLog, adapt, replay
 from support.suites import POLICY, Painting, painter, record
 
 
@@ -24,8 +24,17 @@ def production(recorded, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def replayed(tmp_path_factory):
+    """The log of one task, with the continuations that `adapt` needs, for tests of what comes after those."""
+    path = tmp_path_factory.mktemp("replayed") / "log.db"
+    with BoundaryLog(path) as log:
+        replay(log, suite=record(log, Painting(train=1)), schedule="lean")
+    return path
+
+
+@pytest.fixture(scope="session")
 def adapted(tmp_path_factory):
-    """One whole, undisturbed adaptation, to read and not to change."""
+    """One whole, undisturbed adaptation, to read and not to change. Two test tasks are too few to prove its winner."""
     folder, suite = tmp_path_factory.mktemp("adapted"), Painting()
-    result = adapt(POLICY, folder, suite=suite, runs=1)
+    result = adapt(POLICY, folder, suite=suite, runs=1, accept="winner")
     return SimpleNamespace(result=result, folder=folder, calls=len(suite.model.requests))

@@ -20,7 +20,8 @@ def acon(tmp_path, rewrite, **options):
         default=lambda request: rewrite(text(request)) if "whole new prompt" in text(request) else "It lost the shade."
     )
     policy = Policy(POLICY.trigger, Summarize(Model(default=summarising)))
-    return adapt(policy, tmp_path, suite=Painting(train=1, test=1), optimiser=model, runs=1, **options), model
+    options |= {"runs": 1, "accept": "winner"}
+    return adapt(policy, tmp_path, suite=Painting(train=1, test=1), optimiser=model, **options), model
 
 
 def test_acon_contrasts_whole_runs_and_may_change_the_structure(tmp_path):

@@ -10,21 +10,12 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from pairctx.middleware import Compactor, Extract, Policy, Prompt, Shares, Summarize
-from pairctx.offline import BoundaryLog, adapt, replay
+from pairctx.offline import BoundaryLog, adapt
 from pairctx.triggers import TokenBudget
 from support import Model, plain_graph, summary, text
-from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter, record
+from support.suites import BRIEFS, COLOURS, POLICY, Episode, Painting, Snapshotting, painter
 
 FIELDS = {"json": "shade", "label": "Wall shade", "prose": "it done in", "log in JSON": "shade"}
-
-
-@pytest.fixture(scope="module")
-def replayed(tmp_path_factory):
-    """The log of one task, with the continuations that `adapt` needs, for tests of what comes after those."""
-    path = tmp_path_factory.mktemp("replayed") / "log.db"
-    with BoundaryLog(path) as log:
-        replay(log, suite=record(log, Painting(train=1)))
-    return path
 
 
 def assert_the_rule_is_found(result, folder, brief):
@@ -46,7 +37,7 @@ def test_two_tasks_that_lose_the_same_field_give_one_rule(adapted):
 def test_rules_find_a_plain_word_wherever_it_stood(tmp_path, brief):
     suite = Painting(brief=brief, train=2 if brief == "under an id" else 1, test=1)  # the id differs by task
     assert suite.episode("b0").colour != suite.episode("a0").colour
-    assert_the_rule_is_found(adapt(POLICY, tmp_path, suite=suite, runs=1), tmp_path, brief)
+    assert_the_rule_is_found(adapt(POLICY, tmp_path, suite=suite, runs=1, accept="winner"), tmp_path, brief)
 
 
 def test_with_no_harmful_boundary_nothing_changes(tmp_path):
@@ -78,7 +69,7 @@ GOOD = "Critical Context | Keep the shade that the brief asks for. | D1"
 
 def test_a_model_is_given_computed_evidence_and_its_rule_reaches_the_summariser(tmp_path):
     model, policy = optimiser(GOOD), Policy(POLICY.trigger, Summarize(Model(default=summarising)))
-    result = adapt(policy, tmp_path, suite=Painting(), optimiser=model, runs=1)
+    result = adapt(policy, tmp_path, suite=Painting(train=1, test=1), optimiser=model, runs=1, accept="winner")
     assert re.search(r"PRE used '\w+', from the field `shade`", text(model.requests[0]))
     assert result.evaluation[1].accuracy == 1 and "D1" not in result.prompt
     assert sum("three columns" in text(request) for request in model.requests) == 5
@@ -123,13 +114,14 @@ def test_an_optimiser_with_a_small_window_gets_shorter_questions(replayed, tmp_p
     model = Model(
         default=lambda request: ContextOverflowError("large") if len(text(request)) > 5_000 else wide(request)
     )
-    assert adapt(POLICY, tmp_path, suite=Painting(train=1, test=0), log=replayed, optimiser=model).changed
+    assert adapt(POLICY, tmp_path, suite=Painting(train=1, test=0), log=replayed, optimiser=model).winner
 
 
-def test_tape_adaptation_selects_on_held_out_threads_and_says_that_it_is_weaker(production, tmp_path):
+def test_tape_adaptation_tests_its_winner_on_threads_that_did_not_choose_it(production, tmp_path):
     stored = production.read_bytes()
     result = adapt(POLICY, tmp_path / "out", log=production, agent_model=Model(default=partial(painter, rereads=True)))
-    assert Prompt.parse(result.prompt).fields == ("shade",) and "weaker evidence" in result.verdict
+    assert Prompt.parse(result.unproven).fields == ("shade",) and "On 2 held-out tasks" in result.verdict
+    assert "only 2 held-out tasks" in result.warnings[0] and result.tape_evaluation.harm.mean < 0
     assert len({row["thread"] for row in result.verification["boundaries"]}) == 4
     assert result.selection[0].figures["dU3"] > result.selection[result.winner].figures["dU3"]
     assert production.read_bytes() == stored and "Hazard" not in (tmp_path / "out" / "report.html").read_text()
@@ -142,13 +134,14 @@ def test_a_start_that_did_not_make_the_log_is_pointed_out(production, tmp_path):
         assert (f"another policy ({POLICY.hash})" in verdict) == is_other
 
 
-def test_a_filter_that_the_user_gave_and_the_agent_never_repeats(tmp_path):
+@pytest.mark.parametrize("chatter", ["", " We have talked of it for weeks." * 35], ids=["short", "long"])
+def test_a_filter_that_the_user_gave_and_the_agent_never_repeats(tmp_path, chatter):
     class Filtered(Episode):
         def __init__(self, suite, task):
             super().__init__(suite, task)
             self.input["messages"] += [
                 ("ai", "Anything else?"),
-                ("user", f"Skip the ceiling in {task}."),
+                ("user", f"Skip the ceiling in {task}.{chatter}"),
                 ("ai", "Yes?"),
                 ("user", "Go."),
             ]
@@ -163,7 +156,7 @@ def test_a_filter_that_the_user_gave_and_the_agent_never_repeats(tmp_path):
 
     policy = replace(POLICY, shares=Shares(user_messages=0))  # or the filter would stay, and nothing would be lost
     result = adapt(policy, tmp_path, suite=Painting(agent=agent, episode=Filtered, train=1, test=1), runs=1)
-    assert [score.accuracy for score in result.evaluation] == [0, 1] and "`user_messages`" in result.prompt
+    assert [score.accuracy for score in result.evaluation] == [0, 1] and "`user_messages`" in result.unproven
 
 
 def test_a_snapshot_is_taken_before_a_node_that_also_runs_tools(tmp_path):
@@ -183,4 +176,4 @@ def test_a_snapshot_is_taken_before_a_node_that_also_runs_tools(tmp_path):
 def test_a_rate_limit_on_the_compressor_is_waited_out(tmp_path):
     summariser = Model(script=[TimeoutError()], default=summarising)
     result = adapt(Policy(POLICY.trigger, Summarize(summariser)), tmp_path, suite=Painting(train=1, test=0))
-    assert result.changed and [b.fallback for b in BoundaryLog(tmp_path / "log.db").boundaries()] == [None, None]
+    assert result.winner and [b.fallback for b in BoundaryLog(tmp_path / "log.db").boundaries()] == [None, None]

@@ -36,7 +36,7 @@ def test_the_log_tells_the_stages_apart_and_both_replay(tmp_path, policy):
 
 
 def test_adapting_live_changes_the_prompt_and_keeps_the_chain(tmp_path, policy):
-    result = adapt(policy, tmp_path, suite=Painting(agent=wordy_painter, train=1, test=1), runs=1)
+    result = adapt(policy, tmp_path, suite=Painting(agent=wordy_painter, train=1, test=1), runs=1, accept="winner")
     first, last = Policy.load(tmp_path / "policy.toml", Model()).compressor.of
     assert [score.accuracy for score in result.evaluation] == [0, 1]
     assert first == MaskResults() and last.prompt.fields == ("shade",)
@@ -48,4 +48,4 @@ def test_adapting_on_tape(tmp_path, policy):
         record(log, Painting(agent=wordy_painter, train=2), policy)
     agent = Model(default=partial(wordy_painter, rereads=True))
     result = adapt(policy, tmp_path / "out", log=tmp_path / "log.db", agent_model=agent)
-    assert Prompt.parse(result.prompt).fields == ("shade",)
+    assert Prompt.parse(result.unproven).fields == ("shade",)

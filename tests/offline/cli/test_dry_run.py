@@ -1,6 +1,11 @@
 import json
+from functools import partial
 
-from support import pairctx
+import pytest
+
+from pairctx.offline import BoundaryLog, estimate_replay, replay
+from support import Model, pairctx
+from support.suites import painter
 
 
 def test_a_dry_run_spends_and_writes_nothing(tmp_path, provider):
@@ -21,3 +26,33 @@ def test_a_dry_run_spends_and_writes_nothing(tmp_path, provider):
     assert list(estimate["tokens"]) == ["collect", "verify", "adapt", "select", "evaluate"]
     assert provider.bodies == [] and not (tmp_path / "out").exists()
     assert "cannot load the suite" in pairctx(*command, "--suite", "gone:suite", fails=True).stderr
+
+
+@pytest.mark.parametrize("schedule", ["halving", "lean"])
+def test_a_replay_is_priced_with_no_key(production, schedule):
+    stored = production.read_bytes()
+    command = ["replay", "--log", production, "--schedule", schedule, "--dry-run", "--agent-model"]
+    no_key = {"OPENAI_API_KEY": None, "OPENAI_BASE_URL": "http://127.0.0.1:1"}
+    estimate = json.loads(pairctx(*command, "openai:gpt-4o", "--json", env=no_key).stdout)
+    assert 2.5 < estimate["dollars"] / estimate["total"] * 1e6 < 10  # between its prices for input and for output
+    assert "price must be known" in pairctx(*command, "openai:m", env=no_key).stdout
+    assert production.read_bytes() == stored
+
+
+def test_a_replay_spends_about_what_was_estimated(production):
+    spent = []
+    options = {"agent_model": Model(default=partial(painter, rereads=True)), "pairs": 1}
+    with BoundaryLog(production) as log:
+        estimate = estimate_replay(log, **options)
+        replay(log, progress=lambda *step: spent.append(step[-1]), **options)
+    assert 1 / 1.5 < estimate.total / max(spent) < 1.5
+
+
+def test_a_comparison_is_estimated_for_each_budget_with_no_key(tmp_path):
+    (tmp_path / "policy.toml").write_text('[trigger]\nkind = "budget"\ntokens = 600\n')
+    command = ["compare", "--suite", "support.suites:Painting", "--policy", tmp_path / "policy.toml", "--dry-run"]
+    command += ["--model", "openai:gpt-4o-mini", "--json", "--out", tmp_path / "out"]
+    no_key = {"OPENAI_API_KEY": None, "OPENAI_BASE_URL": "http://127.0.0.1:1"}
+    one = json.loads(pairctx(*command, env=no_key).stdout)
+    two = json.loads(pairctx(*command, "--budgets", "600,1200", env=no_key).stdout)
+    assert two["total"] > 2 * one["total"] > 0 and not (tmp_path / "out").exists()

@@ -98,11 +98,11 @@ def test_a_run_gives_the_local_result_though_a_worker_is_killed(cluster, tmp_pat
         effects = [
             (row["thread"], row["index"], row["pairs"], row["hazard"]) for row in result["verification"]["boundaries"]
         ]
-        return result["prompt"], effects, [score["accuracy"] for score in result["evaluation"]]
+        return result["unproven"], effects, [score["accuracy"] for score in result["evaluation"]]
 
     (tmp_path / f"{workers[0].pid}.doomed").touch()
     remote = run("adapt", "--out", tmp_path / "remote", "--scheduler", address)
-    assert workers[0].poll() and remote["changed"]
+    assert workers[0].poll() and remote["winner"]
     assert {int(file.stem) for file in tmp_path.glob("*.busy")} == {worker.pid for worker in workers}
     local = run("adapt", "--out", tmp_path / "local")
     assert outcome(remote) == outcome(local)

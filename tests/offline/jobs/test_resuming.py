@@ -1,6 +1,7 @@
 """What stops a run, and what it costs to go on."""
 
 import json
+import shutil
 import signal
 import subprocess
 
@@ -9,7 +10,7 @@ import pytest
 from pairctx.middleware import Policy
 from pairctx.offline import Limits, Stopped, adapt
 from pairctx.triggers import TokenBudget
-from support import eventually, pairctx, pairctx_process
+from support import ROOT, eventually, pairctx, pairctx_process
 from support.server import Refused
 from support.suites import POLICY, Painting
 
@@ -33,8 +34,16 @@ def test_the_spend_limit_is_hard_and_a_higher_one_resumes(adapted, tmp_path):
             POLICY, tmp_path / "out", suite=suite, runs=1, limits=limits, progress=lambda *step: spent.append(step[3])
         )
     assert total // 4 < max(spent) <= total // 2
-    assert adapt(POLICY, tmp_path / "out", suite=suite, runs=1).prompt == whole.prompt
+    assert adapt(POLICY, tmp_path / "out", suite=suite, runs=1).unproven == whole.prompt
     assert len(suite.model.requests) - adapted.calls < 10  # the one episode that the limit cut off
+
+
+def test_a_run_of_the_first_release_resumes_with_its_own_schedule(tmp_path):
+    out = shutil.copytree(ROOT / "tests" / "formats" / "1" / "adapted", tmp_path / "out")
+    stored = json.loads((out / "adaptation.json").read_text())
+    suite = Painting(train=1, test=1)
+    result = adapt(POLICY, out, suite=suite, runs=1, accept="winner")
+    assert result.prompt == stored["prompt"] and result.tokens == stored["tokens"] and suite.model.requests == []
 
 
 def test_changed_settings_and_foreign_files_are_refused(tmp_path):
@@ -63,7 +72,7 @@ suite = Painting(agent=counted)
 def test_an_interrupted_run_resumes_without_paying_for_finished_work(adapted, tmp_path, interruption, most_lost):
     (tmp_path / "counted.py").write_text(COUNTED)
     POLICY.save(tmp_path / "policy.toml")
-    command = ["adapt", "--suite", "counted:suite", "--runs", "1"]
+    command = ["adapt", "--suite", "counted:suite", "--runs", "1", "--accept", "winner"]
     command += ["--policy", "policy.toml", "--out", "out", "--concurrency", "1", "--json"]
     calls = tmp_path / "calls"
     with pairctx_process(*command, cwd=tmp_path) as process:

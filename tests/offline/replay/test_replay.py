@@ -199,6 +199,11 @@ def test_tape_answers_from_the_record_nearest_the_boundary_and_stops_after_five_
     assert "hazard" not in row and "burden" not in row
 
 
+def test_tape_gives_a_continuation_that_follows_the_record_each_result_in_turn(log):
+    _, model = on_tape(log, ["Done."], [lookup("B-1"), lookup("C-1"), lookup("A-1"), "Done."])
+    assert model.requests[-1][-1].content == "late"
+
+
 @pytest.mark.parametrize(
     ("pre", "post", "expected"),
     [
@@ -221,7 +226,6 @@ def test_what_counts_as_an_error_can_be_set(log):
     assert on_tape(log, *arms, is_error=lambda result: "Oops" in result.text)[0]["dE3"] == 1
 
 
-@pytest.mark.slow
 def test_halving_reproduces_the_published_counts(tmp_path):
     published = {133: 464, 198: 694, 214: 750, 298: 1042, 200: 700, 204: 714}
     assert {n: continuations_for(n) for n in published} == published
@@ -229,10 +233,10 @@ def test_halving_reproduces_the_published_counts(tmp_path):
     chat += [HumanMessage("More."), AIMessage("ok")]  # only now can the long reply be folded
     with BoundaryLog(tmp_path / "log.db") as log:
         compactor = Compactor(Extract(), trigger=lambda signals: True, recorder=log)
-        simulate([Conversation(str(n), chat, TOOLS) for n in range(max(published))], compactor)
-        for n, continuations in published.items():
+        simulate([Conversation(str(n), chat, TOOLS) for n in range(21)], compactor)
+        for n in 5, 6, 21:  # halves that round down and up
             result = replay(log, agent_model=Model(), selection=Selection(list(map(str, range(n)))))
-            assert result.figures()["continuations"] == continuations
+            assert result.figures()["continuations"] == continuations_for(n)
 
 
 def test_tape_replay_of_real_conversations_through_the_openai_client(airline, provider, tmp_path):

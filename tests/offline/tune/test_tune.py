@@ -145,6 +145,6 @@ def test_it_will_not_write_over_the_start(tmp_path):
 @pytest.mark.slow
 def test_adapt_starts_from_a_tuned_policy_and_keeps_its_tuning(tuned, tmp_path):
     replace(POLICY, ranking=tuned.policy.ranking, shares=Shares(literals=0.15)).save(tmp_path / "start.toml")
-    assert adapt(tmp_path / "start.toml", tmp_path / "out", suite=Painting(), runs=1).changed
+    assert adapt(tmp_path / "start.toml", tmp_path / "out", suite=Painting(train=1, test=0), accept="winner").changed
     adapted = Policy.load(tmp_path / "out" / "policy.toml")
     assert (adapted.ranking, adapted.shares.literals) == (tuned.policy.ranking, 0.15)

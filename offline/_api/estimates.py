@@ -1,0 +1,99 @@
+"""What `--dry-run` prints. No model is called, and none is made from its name, so no key is needed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pairctx.middleware import Policy
+from pairctx.middleware._compressors import last_stage
+from pairctx.middleware._messages import name_of
+from pairctx.triggers._signals import require_count
+
+from .._adapt import Estimate, Models, adaptation_cost, comparison_cost, replay_cost
+from .._episodes import Suite, tasks_of
+from .._log import BoundaryLog, Selection
+from .._replay import cases_of, require_schedule
+from .._simulation import UNNAMED_COMPRESSOR
+from .adapt import Location, starting_policy
+from .compare import entrants_for
+
+
+def estimate_adaptation(
+    policy: Policy | Location,
+    *,
+    suite: Suite | None = None,
+    log: Location | None = None,
+    model: Any = None,
+    agent_model: Any = None,
+    optimiser: Any = None,
+    runs: int = 3,
+    schedule: str = "lean",
+    seed: int = 0,
+) -> Estimate:
+    """Return roughly what `adapt` would cost with the same arguments. `agent_model` serves only for its price."""
+    require_schedule(schedule)
+    start = starting_policy(policy, _uncalled(model), suite, log)
+    cases = None
+    if log:
+        with BoundaryLog(log, create=False) as source:
+            cases = list(cases_of(source.boundaries()))
+    optimiser = model if optimiser is None else optimiser
+    models = Models(
+        agent=_name(agent_model),
+        compressor=_summariser(start, model),
+        optimiser=None if optimiser == "rules" else _name(optimiser),
+    )
+    return adaptation_cost(start, suite, cases, models, runs=runs, schedule=schedule, seed=seed)
+
+
+def estimate_replay(
+    log: BoundaryLog,
+    *,
+    suite: Suite | None = None,
+    agent_model: Any = None,
+    pairs: int | None = None,
+    schedule: str = "halving",
+    selection: Selection | None = None,
+) -> Estimate:
+    """Return roughly what `replay` would cost with the same arguments, if the log had no continuations yet."""
+    require_schedule(schedule)
+    if pairs is not None:
+        require_count("pairs", pairs)
+    cases = cases_of(log.boundaries(selection or Selection()))
+    if suite is None:
+        replayable = [case for case in cases if case.boundary.tools]
+    else:
+        tasks = {*tasks_of(suite, "train"), *tasks_of(suite, "test")}
+        replayable = [case for case in cases if case.boundary.replayable_live and case.task in tasks]
+    return replay_cost(replayable, Models(_name(agent_model)), on_tape=suite is None, pairs=pairs, schedule=schedule)
+
+
+def estimate_comparison(
+    suite: Suite,
+    policies: Sequence[Policy | Location],
+    *,
+    model: Any = None,
+    agent_model: Any = None,
+    runs: int = 3,
+    budgets: Sequence[int] = (),
+) -> Estimate:
+    """Return roughly what `compare` would cost with the same arguments. `agent_model` serves only for its price."""
+    require_count("runs", runs)
+    entrants, _ = entrants_for(suite, policies, _uncalled(model), budgets)
+    summarisers = {_summariser(policy, model) for policy in entrants} - {None}
+    models = Models(agent=_name(agent_model), compressor=summarisers.pop() if len(summarisers) == 1 else None)
+    return comparison_cost(suite, entrants, runs, models)
+
+
+def _uncalled(model: Any) -> Any:
+    return UNNAMED_COMPRESSOR.model if isinstance(model, str) else model
+
+
+def _summariser(policy: Policy, given: Any) -> str | None:
+    model = last_stage(policy.compressor).model
+    return _name(given if model is UNNAMED_COMPRESSOR.model else model)
+
+
+def _name(model: Any) -> str | None:
+    if model is None or isinstance(model, str):
+        return model
+    return name_of(model) or type(model).__name__
