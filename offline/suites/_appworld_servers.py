@@ -1,0 +1,101 @@
+"""A pool of AppWorld's servers on loopback. A server holds one world, so each episode under way has its own."""
+
+import json
+import os
+import subprocess
+import tempfile
+import weakref
+from contextlib import closing
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from .._errors import SuiteError
+
+ADVICE = (
+    "In APPWORLD_ROOT, install appworld in a .venv of its own, and run `appworld install` and `appworld download data`."
+)
+
+_LAUNCHER = Path(__file__).with_name("_appworld_launcher.py")
+_ANSWER_SECONDS = 600
+_INHERITED = ("HOME", "PATH", "LANG", "APPWORLD_CACHE")
+"""The agent's code runs in the server, which must not have the user's keys."""
+
+
+class Server:
+    def __init__(self, root: Path) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (it is closed with the process)
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        self._process = subprocess.Popen(
+            [root / ".venv/bin/python", "-P", _LAUNCHER],  # -P, or our appworld.py would be imported for theirs
+            cwd=root,
+            env={
+                **inherited,
+                "APPWORLD_ROOT": str(root),
+                "PYTHONHASHSEED": "0",
+            },  # a set must print alike when restored
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            start_new_session=True,  # after Ctrl-C, the episodes under way still run to their end
+        )
+        weakref.finalize(self, _stop, self._process, self._errors)
+        self._port = self._read_port()
+
+    def call(self, path: str, **body: Any) -> Any:
+        try:
+            with closing(HTTPConnection("127.0.0.1", self._port, timeout=_ANSWER_SECONDS)) as connection:
+                connection.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
+                response = connection.getresponse()
+                answer = response.read()
+        except (OSError, HTTPException) as error:
+            raise SuiteError(f"AppWorld's server did not answer {path}: {error}") from None
+        if response.status != HTTPStatus.OK:
+            raise SuiteError(f"AppWorld's server answered {path} with {response.status}: {self._last_error()}")
+        return json.loads(answer)["output"]
+
+    def reset(self) -> None:
+        """Replace the process that held the world with a new one."""
+        assert self._process.stdin
+        self._process.stdin.write(b"\n")
+        self._process.stdin.flush()
+        self._port = self._read_port()
+
+    def _read_port(self) -> int:
+        assert self._process.stdout
+        line = self._process.stdout.readline()
+        if not line:
+            raise SuiteError(f"AppWorld's server did not start: {self._last_error()}. {ADVICE}")
+        return int(line)
+
+    def _last_error(self) -> str:
+        self._errors.seek(0)
+        return self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _stop(process: subprocess.Popen[bytes], errors: Any) -> None:
+    process.communicate()  # it ends when its input does
+    errors.close()
+
+
+class Pool:
+    """Grows to as many servers as are in use at once. They stop when the pool is dropped, or the process ends."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._idle: SimpleQueue[Server] = SimpleQueue()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pool, (self._root,)  # a Dask worker starts servers of its own
+
+    def take(self) -> Server:
+        try:
+            return self._idle.get_nowait()
+        except Empty:
+            return Server(self._root)
+
+    def give_back(self, server: Server) -> None:
+        server.reset()
+        self._idle.put(server)

@@ -1,0 +1,36 @@
+import shutil
+import socket
+
+import pytest
+
+from pairctx.offline import SuiteError
+from pairctx.offline.suites._sandbox import Sandbox
+
+has_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+
+
+def test_nothing_runs_without_bubblewrap(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SuiteError, match="install bubblewrap"):
+        Sandbox().run(["/bin/true"])
+
+
+@has_bubblewrap
+def test_only_the_given_folder_is_written_and_no_other_is_seen(tmp_path, monkeypatch):
+    for name in ("work", "shown", "hidden"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("SOME_KEY", "secret")
+    sandbox = Sandbox({"/shown": tmp_path / "shown"}, {"/work": tmp_path / "work"})
+
+    for folder in ("/work", "/shown", "/", "/tmp", tmp_path / "hidden"):
+        assert (sandbox.run(["touch", f"{folder}/made"]).returncode == 0) == (folder in ("/work", "/tmp"))
+    assert list(tmp_path.rglob("made")) == [tmp_path / "work" / "made"]
+    assert sandbox.run(["ls", "/tmp/made"]).returncode != 0
+    assert b"secret" not in sandbox.output_of(["env"])
+
+
+@has_bubblewrap
+def test_a_server_on_this_machine_cannot_be_reached():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        result = Sandbox().run(["bash", "-c", f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"])
+    assert b"Connection refused" in result.stderr
