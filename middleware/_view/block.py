@@ -7,7 +7,8 @@ from functools import cache
 from .._literals import QUOTATION, LiteralValue, is_bare_figure, is_in, render, was_asked_for
 from .._messages import actions_in, clip_between_sentences, largest, most_that_fit
 from . import shares as fixed
-from .call_lines import CHANGES, MAY_CHANGE, READS, CallLine, best_of, render_calls
+from .call_lines import CallLine, best_of, render_calls
+from .call_weights import CHANGES, MAY_CHANGE, READS
 from .notes import Notes, latest_todo_list
 from .placement import frame_block
 from .plan import Plan, literal_tokens

@@ -5,13 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pairctx.triggers._features import kind_of_tool
-
 from .._messages import Action, digest, map_strings, outcome_of, text_of, to_json, without_colours
-
-CHANGES = 2
-MAY_CHANGE = 1
-READS = 0
+from .call_weights import CHANGES, READS, from_first_change, text_argument, weight_of
 
 _HEADING = "Calls already made, oldest first:"
 _MORE = "…"
@@ -21,16 +16,7 @@ _LONGEST_RESULT = 100
 _LONGEST_SOURCE = 4_000
 _MOST_TALLIES = 8
 
-_READING_PROGRAM = re.compile(
-    r"(?:cd|ls|cat|head|tail|grep|rg|find|wc|pwd|tree|nl|sort|view|which|echo|sed -n)\b"
-    r"|git (?:diff|log|show|status|grep)\b"
-)
-_WRITING_COMMAND = re.compile(
-    r"(?<![\d&=-])>(?!\s*/dev/null)|\bsed -i| -delete\b|\b(?:rm|mv|cp|tee|git (?:commit|push|checkout))\b"
-)
-_OTHER_CHANGES = re.compile(r"charge|mail|notify|purchase|issue_|schedul|invite|grant|revoke", re.IGNORECASE)
 _LONG_PATH = re.compile(r"(?<![^\s=\"'])/[\w./@+-]{30,}(?=(?:/[\w.@+-]+){3})")
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _SIGN_OF_CAUSE = re.compile(r"\W*+(?:[\w.]*(?:error|exception)|fatal|fail(?:ed|ure)?)\b\W*+\w", re.IGNORECASE)
 _BARE_TAGS = re.compile(r"</?\w+>|<returncode>0</returncode>")
 
@@ -63,11 +49,11 @@ class CallLine(NamedTuple):
 def line_for(action: Action, tool_kinds: Mapping[str, str], conceal: Callable[[str], str]) -> CallLine:
     arguments = _arguments(action.args, conceal)
     outcome = outcome_of(action)
-    weight = _weight(action, tool_kinds)
+    weight = weight_of(action, tool_kinds)
     if "skill" in action.name.lower() or "SKILL.md" in arguments:
         weight = CHANGES  # the agent must know that it had loaded one, or it will not load it again
 
-    runs_a_program = weight > READS and " " in _command_of(action)
+    runs_a_program = weight > READS and " " in text_argument(action, "command")
     result = ""
     if action.result and (outcome != "returned" or weight == CHANGES or runs_a_program):
         line = _telling_line(conceal(text_of(action.result.content)), outcome, from_the_end=runs_a_program)
@@ -120,37 +106,6 @@ def render_calls(lines: Sequence[CallLine], *, least_weight: int = READS) -> str
     return "\n".join([_HEADING, *map(str, listed), *ending])
 
 
-def _weight(action: Action, tool_kinds: Mapping[str, str]) -> int:
-    command = _command_of(action)
-    if command and action.name not in tool_kinds:
-        return _weight_of_command(command)
-    kind = kind_of_tool(action.name, tool_kinds, default="unknown")
-    if kind == "unknown":
-        return CHANGES if _OTHER_CHANGES.search(action.name) else MAY_CHANGE
-    return READS if kind == "read" else CHANGES
-
-
-def _command_of(action: Action) -> str:
-    command = action.args.get("command") if isinstance(action.args, dict) else None
-    return command if isinstance(command, str) else ""
-
-
-def _weight_of_command(command: str) -> int:
-    """A shell's or an editor's name does not say what one call of it does."""
-    unquoted = _QUOTED.sub("", _without_document(command))
-    if _WRITING_COMMAND.search(unquoted):
-        return CHANGES
-    if all(_READING_PROGRAM.match(step.strip()) for step in re.split(r"&&|\|\|?|[;\n]", unquoted.strip())):
-        return READS
-    is_editors_verb = command.isidentifier() and kind_of_tool(command, {}) == "write"
-    return CHANGES if is_editors_verb else MAY_CHANGE
-
-
-def _without_document(command: str) -> str:
-    """The text after a "<<" is data for the command, and no command itself."""
-    return command.partition("\n")[0] if "<<" in command.partition("\n")[0] else command.partition("<<")[0]
-
-
 def _arguments(args: Any, conceal: Callable[[str], str]) -> str:
     """The first long argument is cut short and later ones are left out, since short ones say more: to whom, where."""
     if not isinstance(args, dict):
@@ -160,6 +115,8 @@ def _arguments(args: Any, conceal: Callable[[str], str]) -> str:
     for name, value in args.items():
         text = conceal(value if isinstance(value, str) else to_json(map_strings(value, conceal)))
         text = _with_short_paths(text[:_LONGEST_SOURCE])
+        if name == "code":
+            text = _telling_code(text)
         with_key = f"{name}: {text[:_LONGEST_ARGUMENTS]}\n{to_json({name: text[:_LONGEST_ARGUMENTS]})}"
         if conceal(with_key) != with_key:
             text = _MORE  # a pattern knows the secret by its key
@@ -172,6 +129,15 @@ def _arguments(args: Any, conceal: Callable[[str], str]) -> str:
             room = 0
         parts.append(f"{name}={text}")
     return ", ".join(parts)
+
+
+def _telling_code(code: str) -> str:
+    """A program's first line is often an import. The agent must rather see the call that changed something."""
+    rest = from_first_change(code)
+    if not rest:
+        return code
+    skipped = "" if rest == code else f"{_MORE} "
+    return skipped + " ".join(rest.replace("\n", " ⏎ ").split())
 
 
 def _with_short_paths(text: str) -> str:

@@ -26,7 +26,9 @@ specs = {"instruction": INSTRUCTION, "supervisor": PERSON, "datetime": "2023-05-
 write(task / "specs.json", specs)
 write(task / "ground_truth/evaluation.py", EVALUATION)
 write(task / "ground_truth/answer.json", 42)
-write(task / "ground_truth/metadata.json", {"difficulty": 1, "num_apps": 1, "num_apis": 1, "num_solution_code_lines": 1})
+write(
+    task / "ground_truth/metadata.json", {"difficulty": 1, "num_apps": 1, "num_apis": 1, "num_solution_code_lines": 1}
+)
 write(task / "ground_truth/test_data.json", [{"requirement": "the answer is right", "label": "no_op_fail"}])
 for name in ("public_data", "private_data"):
     write(task / f"ground_truth/{name}.json", {})

@@ -186,3 +186,25 @@ def test_recent_turns_stay_verbatim():
     turns = [tool_turn(f"line {n} of the code {words(180)}") for n in range(30)]
     view = Agent(budget=BUDGET).send(HumanMessage(TASK), *(message for turn in turns for message in turn))
     assert [message.content for message in view[2::2]] == [result.content for _, result in turns[-5:]]
+
+
+@pytest.mark.parametrize(
+    ("change", "other", "line"),
+    [
+        (
+            {"code": "import json\nsent = apis.bank.send_money(\n    to='Ines', amount=12)"},
+            "code=rows.append(apis.bank.show_page({}))",
+            "execute(code=… sent = apis.bank.send_money( ⏎ to='Ines', amount=12)) returned: Sent.",
+        ),
+        (
+            {"action": "send_email", "to": "Ines"},
+            "action=unzip_{}",
+            "execute(action=send_email, to=Ines) returned: Sent.",
+        ),
+    ],
+)
+def test_a_change_made_through_an_agents_only_tool_outlasts_its_other_calls(change, other, line):
+    argument, value = other.split("=")
+    others = [message for at in range(40) for message in tool_turn("ok", "execute", **{argument: value.format(at)})]
+    block = block_after(*tool_turn("Sent.", "execute", **change), *others)
+    assert line in block and f"execute({other.format(0)})" not in block
