@@ -1,5 +1,6 @@
 """What a boundary took out of the view, and which of that the thread went on to need."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from pairctx.middleware._view import holds_block
 
 from .._log import Boundary, BoundaryLog, Selection
 from .._simulation import Miss, details_in, misses_in, plain_text
+
+_JSON_KEY = re.compile(r'"[A-Za-z_]+":')
+"""A field's name is no value. A key with a digit in it may be an id."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ def dropped_in(boundary: Boundary, of_thread: Sequence[Boundary]) -> Dropped:
     after = [as_message(message) for message in boundary.post]
     text_before = plain_text(before)
     text_after = plain_text(after)
-    lost = [value for value in details_in(text_before) if value not in text_after]
+    values = details_in(_JSON_KEY.sub("", text_before))
+    lost = [value for value in values if value not in text_after]
     return Dropped(
         messages=_folded(before, after, text_after),
         values=sorted(lost, key=lambda value: (text_before.find(value), value)),

@@ -126,7 +126,7 @@ def test_a_boundary_shows_what_it_dropped_and_what_was_needed_even_after_the_nex
     location = tmp_path / "log.db"
     with BoundaryLog(location) as log:
         agent = Agent(literals=False, recorder=log)
-        agent.send(HumanMessage(TASK), *tool_turn("<b>\x1b[2J Orders ORD-4471 and ORD-9902"), *steps(12))
+        agent.send(HumanMessage(TASK), *tool_turn('<b>\x1b[2J {"order_ids": "ORD-4471 and ORD-9902"}'), *steps(12))
         agent.send(HumanMessage("More."), *steps(12, tag="later"))
         agent.send(HumanMessage("Cancel it."), *tool_turn("done", "cancel", order="ORD-4471", note="NEW-1234"))
         first, second = log.boundaries()
