@@ -1,6 +1,7 @@
 """200 conversations at once on one event loop, with a recorder. One in twenty gets a 1 MB result of awkward text.
 
-Each wave starts its conversations over two seconds. The models are scripted, and take half a second to answer.
+Each wave starts its conversations over five seconds. The models are scripted, and take about five seconds to answer.
+With faster ones, LangGraph alone fills the loop, and the stalls measure its queue.
 """
 
 import asyncio
@@ -24,8 +25,9 @@ from pairctx.offline import BoundaryLog
 from pairctx.triggers import TokenBudget
 
 CONVERSATIONS = 200
-WAVES = 6
+WAVES = 4
 STEPS = 8
+SECONDS = 5
 TICK = 0.002
 AWKWARD = list(TEXTS.values())
 
@@ -66,7 +68,7 @@ async def converse(app, number, size=SIZE, delay=0):
 async def wave(app, first):
     """The boundaries that were made, and the loop's longest stall."""
     numbers = range(first, first + CONVERSATIONS)
-    talks = asyncio.gather(*(converse(app, number, delay=random.uniform(0, 2)) for number in numbers))
+    talks = asyncio.gather(*(converse(app, number, delay=random.uniform(0, SECONDS)) for number in numbers))
     longest = 0
     while not talks.done():
         started = time.perf_counter()
@@ -75,7 +77,7 @@ async def wave(app, first):
     return sum(talks.result()), longest
 
 
-def agent(log=None, seconds=0.5):
+def agent(log=None, seconds=SECONDS):
     middleware = []
     if log:
         compactor = Compactor(Summariser(seconds=seconds), trigger=TokenBudget(2_000), recorder=log, on_error="raise")
