@@ -132,7 +132,11 @@ def _findings(scores: list[Score], tasks: int, idle: list[str]) -> list[str]:
     """Say in sentences how the policies compare, and what weakens the comparison."""
     first, *others = scores
     findings = [_against_first(other, first) for other in others]
+    findings += [_reward_against_first(other, first) for other in others if "reward" in other.against_first]
     for scored in scores:
+        if scored.named_scores:
+            means = ", ".join(f"{name} {mean:.3f}" for name, mean in scored.named_scores.items())
+            findings.append(f"{scored.name} scores {means}.")
         if scored.fallbacks:
             share = scored.fallbacks / scored.boundaries
             findings.append(f"{scored.name} fell back to Extract() at {share:.0%} of its boundaries.")
@@ -155,3 +159,13 @@ def _against_first(other: Score, first: Score) -> str:
         relation = "is less reliable than"
     figures = f"Pass^{first.runs} {other.pass_hat[-1]:.2f} against {first.pass_hat[-1]:.2f}"
     return f"{other.name} {relation} {first.name} ({figures})."
+
+
+def _reward_against_first(other: Score, first: Score) -> str:
+    gap = other.against_first["reward"]
+    low, high = gap.interval
+    noise = ", which is within noise" if gap.is_noise else ""
+    return (
+        f"{other.name} has a mean reward of {other.reward:.2f} against {first.reward:.2f} "
+        f"(difference {low:+.2f} to {high:+.2f}, p = {gap.p:.3f}){noise}."
+    )

@@ -2,10 +2,12 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
+
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from pairctx.middleware import Policy, StepRecord
 from pairctx.middleware._compressors import last_stage
@@ -35,6 +37,8 @@ class Run:
     """What the agent and the compressor spent together."""
     ending: str
     messages: list[Any]
+    named_scores: dict[str, float] = field(default_factory=dict)
+    """What else the episode measured, by name."""
 
     @property
     def passed(self) -> bool:
@@ -96,6 +100,8 @@ def _episode(
         recorder = _Recorder(episode, encoder) if record else None
         play = Play(episode, policy, encoder.thread, task, max_steps(episode), meter, recorder)
         result = play.run(episode.input or play.users_reply())
+        if hasattr(episode, "named_scores"):
+            result["named_scores"] = _checked(episode.named_scores(play.state))
 
     boundaries = [outcome.step.boundary for _, outcome in play.taken if outcome.step and outcome.step.boundary]
     fallbacks = [boundary for boundary in boundaries if boundary.fallback is not None]
@@ -110,6 +116,13 @@ def _episode(
     result["peak_input"] = meter.peak_input
     result["tokens"] = meter.tokens["agent"] + meter.tokens["compressor"]
     return result, play.messages
+
+
+def _checked(scores: object) -> dict[str, float]:
+    try:
+        return TypeAdapter(dict[str, FiniteFloat]).validate_python(scores)
+    except ValidationError:
+        raise SuiteError(f"an episode's named_scores() must return a number for each name, not {scores!r}") from None
 
 
 class _Recorder:

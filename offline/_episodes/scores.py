@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 from math import comb
 from statistics import fmean, stdev
 
@@ -68,7 +69,9 @@ class Score(BaseModel):
     """The boundaries in a run at which `Extract()` stood in for the policy's compressor."""
     peak_input: float
     total_tokens: float
+    named_scores: dict[str, float] = {}
     against_first: dict[str, Difference] = {}
+    """It has "reward" only where some run earned a part of the reward."""
 
 
 class Comparison(BaseModel):
@@ -159,8 +162,22 @@ def _mean_steps(runs: list[Run]) -> float:
     return fmean(run.steps for run in runs)
 
 
+def _mean_reward(runs: list[Run]) -> float:
+    return fmean(run.reward for run in runs)
+
+
+def _named_scores(runs: list[Run]) -> dict[str, float]:
+    values = defaultdict(list)
+    for run in runs:
+        for name, value in run.named_scores.items():
+            values[name].append(value)
+    return {name: fmean(values[name]) for name in values}
+
+
 def _differences(table: _Table, first: _Table) -> dict[str, Difference]:
     measures = {"accuracy": _accuracy, "pass_hat": _all_passed, "steps": _mean_steps}
+    if any(run.reward > 0 and not run.passed for run in chain(*table, *first)):
+        measures["reward"] = _mean_reward
     differences = {}
     for name, measure in measures.items():
         gaps = [measure(ours) - measure(theirs) for ours, theirs in zip(table, first, strict=True)]
@@ -194,7 +211,8 @@ def _score(policy: Policy, table: _Table, *, against_first: dict[str, Difference
         pass_hat=for_each_k(pass_hat),
         pass_hat_interval=interval([_all_passed(runs) for runs in table]),
         pass_at=for_each_k(pass_at),
-        reward=fmean(run.reward for run in every_run),
+        reward=_mean_reward(every_run),
+        named_scores=_named_scores(every_run),
         steps=_mean_steps(every_run),
         boundaries=fmean(run.boundaries for run in every_run),
         fallbacks=fmean(run.fallbacks for run in every_run),

@@ -38,7 +38,8 @@ class Episode(Protocol):
     """One attempt at a task, in an environment of its own.
 
     An empty `input` lets the simulated user speak first. It may also have `max_steps` (default 50), `config`,
-    `context`, `compactor_options`, `reply(state)`, `snapshot()` with `restore(bytes)`, and `close()`.
+    `context`, `compactor_options`, `reply(state)`, `named_scores(state)`, `snapshot()` with `restore(bytes)`, and
+    `close()`.
     """
 
     input: dict[str, Any]

@@ -53,7 +53,10 @@ class Sandbox:
 
     def output_of(self, command: Sequence[str], input: bytes = b"") -> bytes:
         """Run a command of our own, which must succeed."""
-        result = self.run(command, input)
+        try:
+            result = self.run(command, input)
+        except subprocess.TimeoutExpired:
+            raise SuiteError(f"{' '.join(command)} did not end within {SECONDS} seconds in the sandbox") from None
         if result.returncode != 0:
             lines = result.stderr.decode(errors="replace").strip().splitlines()
             cause = lines[-1] if lines else f"exit status {result.returncode}"

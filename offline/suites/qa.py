@@ -111,9 +111,9 @@ class _Episode:
         return create_agent(self.model, self.tools, system_prompt=_INSTRUCTIONS, middleware=[compactor.middleware()])
 
     def reward(self, state: dict[str, Any]) -> float:
-        return self.scores(state)["exact match"]
+        return self.named_scores(state)["exact match"]
 
-    def scores(self, state: dict[str, Any]) -> dict[str, float]:
+    def named_scores(self, state: dict[str, Any]) -> dict[str, float]:
         last = state["messages"][-1]
         answers = _numbered_answers(last.text) if last.type == "ai" else {}
         matches = []

@@ -36,6 +36,15 @@ def test_a_real_difference_is_told_from_noise_and_the_compressors_tokens_count()
     assert "policy is less reliable than full" in result.findings[0] and "same is within noise of" in result.findings[2]
 
 
+def test_a_named_score_that_is_no_number_is_refused():
+    class Wordy(Episode):
+        def named_scores(self, state):
+            return {"style": "good"}
+
+    with pytest.raises(SuiteError, match="must return a number for each name"):
+        compare(Painting(episode=Wordy, test=1), [FULL], runs=1)
+
+
 def test_tasks_that_need_no_work_are_flagged():
     class Lenient(Episode):
         def reward(self, state):

@@ -85,7 +85,7 @@ def test_a_numbered_list_is_read_in_the_forms_that_models_write(file, line):
     rivers[0] += " river"
     lines = [line.format(number, river) for number, river in enumerate(rivers[:5], 1)]
     state = {"messages": [AIMessage("\n".join(["Here they are:", *reversed(lines)]))]}
-    assert episode.scores(state) == {"exact match": pytest.approx(4 / 6), "F1": pytest.approx((4 + 2 / 3) / 6)}
+    assert episode.named_scores(state) == {"exact match": pytest.approx(4 / 6), "F1": pytest.approx((4 + 2 / 3) / 6)}
 
 
 def test_the_splits_share_no_article_and_the_seed_decides_them(file):
@@ -108,7 +108,11 @@ def test_answers_are_lost_with_the_passages_that_held_them(file, kind):
     suite = suite_of(kind, file)
     found = compare(suite, [WHOLE, FORGETFUL], runs=1)
     whole, forgetful = found.policies
+    gap = forgetful.against_first["reward"]
     assert whole.reward == 1 and whole.steps == 7 and 0 < forgetful.reward < 0.5 and not found.idle_passes
+    assert forgetful.named_scores["exact match"] == forgetful.reward == pytest.approx(1 + gap.mean)
+    assert "whole scores exact match 1.000, F1 1.000." in found.findings
+    assert f"forgetful has a mean reward of {forgetful.reward:.2f} against 1.00" in found.findings[1]
     for request in suite.agent_model.requests:
         assert_valid(request)
 

@@ -1,12 +1,13 @@
-import shutil
 import socket
+import subprocess
 
 import pytest
 
 from pairctx.offline import SuiteError
 from pairctx.offline.suites._sandbox import Sandbox
 
-has_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+STATUS, OUTPUT = subprocess.getstatusoutput("bwrap --unshare-all --ro-bind / / --proc /proc true")
+has_bubblewrap = pytest.mark.skipif(STATUS != 0, reason=f"bubblewrap does not run here: {OUTPUT}")
 
 
 def test_nothing_runs_without_bubblewrap(tmp_path, monkeypatch):
