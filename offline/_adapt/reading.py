@@ -21,6 +21,9 @@ _CITATIONS = re.compile(
     r"\bD\d+(?:(?:\W{1,4}|,? and )D\d+)*[\s)\]*_.]*$",
     re.IGNORECASE,
 )
+_NAMED_PARTS = re.compile(
+    r"\bsection: *(.+?)[\s|,;*-]+rule: *(.+?)[\s|-]+(?:evidence|diagnos[ei]s|labels?): *(.+)", re.IGNORECASE
+)
 _LEAST_COLUMNS = 3
 
 
@@ -48,7 +51,7 @@ def read_rules(answer: str, start: Prompt, boundaries: Mapping[str, str]) -> lis
     titles = {_plain(section.title): section.title for section in start.sections}
     answer = _THINKING.sub("", answer)
     rules = []
-    for written in _in_json(answer) or _in_lines(answer, titles):
+    for written in _in_json(answer) or _in_named_parts(answer) or _in_lines(answer, titles):
         labels = [label.upper() for label in _LABEL.findall(written.citations)]
         cited = dict.fromkeys(boundaries[label] for label in labels if label in boundaries)
         section = _section(written.title, titles) or written.title
@@ -74,6 +77,11 @@ def _in_json(answer: str) -> list[_Written]:
         if isinstance(title, str) and isinstance(text, str) and text.strip():
             found.append(_Written(title, text, str(item)))
     return found
+
+
+def _in_named_parts(answer: str) -> list[_Written]:
+    """Read `Section: title`, `Rule: text` and `Diagnoses: labels`, on one line or on three."""
+    return [_Written(*parts) for parts in _NAMED_PARTS.findall(_EMPHASIS.sub("", answer))]
 
 
 def _in_lines(answer: str, titles: Mapping[str, str]) -> Iterator[_Written]:
@@ -110,7 +118,9 @@ def _in_prose(line: str, heading: str, titles: Mapping[str, str]) -> _Written | 
     title, *rest = _TITLE_GAP.split(text.replace("|", ":", 1), maxsplit=1)
     if rest and _section(title, titles):
         return _Written(title, rest[0], citations[0])
-    if heading and text:
+    # A closing remark, such as "These rules answer D1 and D2", runs on into its labels.
+    runs_on = text[-1:].isalpha() and citations[0].lstrip()[0].isalpha()
+    if heading and text and not runs_on:
         return _Written(heading, text, citations[0])
     return None
 

@@ -24,6 +24,9 @@ REPLIES = {
     "CRLF, other case": f"\ufeff\r\ncritical context | {RULE} | d1, d2\r\n",
     "colon": f"* **Critical Context:** {RULE} (D1, D2)",
     "under a heading": f"### Critical Context\n\n- {RULE} [D1 and D2]",
+    "closing remark": f"## Critical Context\n- {RULE} (D1, D2)\n\nTogether these rules answer D1 and D2.",
+    "named parts": f"1. **Section:** Critical Context\r\n   **Rule:** {RULE}\r\n   **Diagnoses:** D1, D2",
+    "named columns": f"Section: Critical Context | Rule: {RULE} | Labels: D1, D2",
     "thinking": f"<think>Goal | Perhaps this. | D1</think>\nCritical Context | {RULE} | D1, D2",
     "JSON": f"Here you are:\n```json\n{AS_JSON}\n```",
 }
