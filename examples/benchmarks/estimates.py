@@ -28,6 +28,8 @@ LIMITS = Limits(concurrency=1)
 
 def show(name, estimate, spent):
     print(f"{name}: estimated {estimate.total:,}, spent {spent:,}, a ratio of {estimate.total / spent:.2f}", flush=True)
+    if least := estimate.without_harm:
+        print(f"  without harm: estimated {least.total:,}, a ratio of {least.total / spent:.2f}")
 
 
 def replayed(production, name, schedule, **replayer):

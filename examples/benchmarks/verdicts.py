@@ -108,14 +108,10 @@ def coin_tape(folder, seed, dice):
             return "Found."
         return dice.choice([call("search"), "Which?", call("book", cabin="first"), call("book", cabin="premium")])
 
-    messages = [
-        HumanMessage("Find."),
-        *turn("search", "words " * 400),
-        *turn("profile", "more " * 250),
-        AIMessage("Done."),
-    ]
+    work = [*turn("search", "words " * 400), *turn("profile", "more " * 250), AIMessage("Done.")]
+    threads = [[HumanMessage(f"Find {number}."), *work] for number in range(COIN_THREADS)]
     policy, optimiser = wordy_models()
-    return on_tape(folder, seed, policy, [messages] * COIN_THREADS, agent, optimiser)
+    return on_tape(folder, seed, policy, threads, agent, optimiser)
 
 
 def booking(harm, dice):

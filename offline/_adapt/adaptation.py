@@ -48,6 +48,8 @@ class Adaptation(BaseModel):
     rules: list[Rule] = []
     unproven: str = ""
     """The prompt that won selection, if it was not accepted."""
+    tool_kinds: dict[str, str] = {}
+    """The start's, by which tape told writes from reads."""
     verification: dict[str, Any] = {}
     evidence: list[Evidence] = []
     contrasted: list[str] = []

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import NamedTuple
 
 from pairctx.middleware import Policy, Summarize
@@ -10,13 +11,13 @@ from pairctx.middleware._compressors import last_link
 from pairctx.triggers import Never
 
 from .._episodes import Suite, held_out_tasks, tasks_of
-from .._replay import ROUNDS, Case, has_recorded_draw, survivors
+from .._replay import ROUNDS, Case, has_recorded_draw, missed_in_hindsight, survivors
 from .._simulation import is_priced, summary_dollars
 from .grounds import SELECTION_TASKS, shaped_by_prompt
+from .holding_out import split_cases
 from .rules import CANDIDATES
-from .sizes import Sizes, budget_of, guessed_sizes, recorded_sizes
+from .sizes import Sizes, budget_of, guessed_sizes, recorded_sizes, sample_of
 from .sufficiency import suite_warnings, tape_warnings
-from .tape_ground import split_cases
 
 # What is assumed of a run.
 _HARMFUL_SHARE = 0.15
@@ -44,6 +45,20 @@ class Models(NamedTuple):
     optimiser: str | None = None
 
 
+class _Draws(NamedTuple):
+    """How many continuations are drawn from each side."""
+
+    pre: float
+    post: float
+
+    @property
+    def total(self) -> float:
+        return self.pre + self.post
+
+    def tokens(self, sizes: Sizes) -> float:
+        return self.pre * sizes.pre + self.post * sizes.post
+
+
 @dataclass(frozen=True)
 class Estimate:
     """What a run would cost, if the assumptions hold."""
@@ -55,6 +70,8 @@ class Estimate:
     dollars: float | None = None
     """The total at list prices with no cache, if every model that spends is named and has a known price."""
     warnings: list[str] = field(default_factory=list)
+    without_harm: "Estimate | None" = None
+    """What the run would cost if it found no harm, where that is less."""
 
     @property
     def total(self) -> int:
@@ -75,12 +92,13 @@ def continuations_for(boundaries: int) -> int:
 
 def replay_cost(cases: Sequence[Case], models: Models, *, on_tape: bool, pairs: int | None, schedule: str) -> Estimate:
     sizes = recorded_sizes(cases, on_tape=on_tape)
-    if pairs is None:
-        pre, post = _draws(len(cases), _unrecorded(cases, on_tape=on_tape), schedule)
-    else:
-        pre = post = pairs * len(cases)
-    bill = {("verify" if pairs is None else "replay", "agent"): pre * sizes.pre + post * sizes.post}
-    return _estimate(bill, models, pre + post, sizes)
+    if pairs is not None:
+        draws = _Draws(pre=pairs * len(cases), post=pairs * len(cases))
+        return _estimate({("replay", "agent"): draws.tokens(sizes)}, models, draws.total, sizes)
+    with_harm, without_harm = _verification(len(cases), cases, schedule, on_tape=on_tape)
+    estimate = _estimate({("verify", "agent"): with_harm.tokens(sizes)}, models, with_harm.total, sizes)
+    least = _estimate({("verify", "agent"): without_harm.tokens(sizes)}, models, without_harm.total, sizes)
+    return _with_least(estimate, least)
 
 
 def comparison_cost(suite: Suite, policies: Sequence[Policy], runs: int, models: Models) -> Estimate:
@@ -111,46 +129,55 @@ def adaptation_cost(
         learning, held_out = split_cases(shaped_by_prompt(cases or []), seed)
         sizes = recorded_sizes(learning, on_tape=True)
         boundaries = len(learning)
-        pre, post = _draws(boundaries, _unrecorded(learning, on_tape=True), schedule)
         threads = min(SELECTION_TASKS, _HARMFUL_SHARE * boundaries + 1)
         selected = min(boundaries, threads * sizes.boundaries_a_run)
         later = _replays("select", selected, prompts, policy, sizes)
         later |= _replays("evaluate", len(held_out), 2, policy, sizes)
         bill = {}
-        warnings = tape_warnings(held_out)
+        warnings = tape_warnings(learning, held_out)
     else:
         train = tasks_of(suite, "train")
         if cases is None:
             sizes = guessed_sizes(suite, train[0], budget_of(policy))
             boundaries = round(sizes.boundaries_a_run * len(train))
-            unrecorded = 0
+            learning = []
             bill = _runs("collect", len(train), policy, sizes)
         else:
             learning = shaped_by_prompt(case for case in cases if case.task in train)
             sizes = recorded_sizes(learning, on_tape=False)
             boundaries = len(learning)
-            unrecorded = _unrecorded(learning, on_tape=False)
             bill = {}
-        pre, post = _draws(boundaries, unrecorded, schedule)
         later = _runs("select", min(len(train), SELECTION_TASKS) * prompts, policy, sizes)
         later |= _runs("evaluate", len(held_out_tasks(suite)) * runs * 2, policy, sizes)
         warnings = suite_warnings(suite)
 
-    bill["verify", "agent"] = pre * sizes.pre + post * sizes.post
+    with_harm, without_harm = _verification(boundaries, learning, schedule, on_tape=suite is None)
+    least = _estimate(bill | {("verify", "agent"): without_harm.tokens(sizes)}, models, without_harm.total, sizes)
+    bill["verify", "agent"] = with_harm.tokens(sizes)
     if models.optimiser and boundaries:
         diagnoses = boundaries * _HARMFUL_SHARE * _VIEWS_A_DIAGNOSIS * sizes.view
         bill["adapt", "optimiser"] = diagnoses + (CANDIDATES + 1) * _PROPOSAL_TOKENS  # one more groups the diagnoses
-    estimate = _estimate(bill | later, models, pre + post, sizes)
-    assumptions = f"{estimate.assumptions}, and that harm is found: with none, the run ends after verify"
-    return replace(estimate, assumptions=assumptions, warnings=warnings)
+    estimate = _estimate(bill | later, models, with_harm.total, sizes)
+    return _with_least(replace(estimate, warnings=warnings), least)
 
 
-def _draws(boundaries: int, unrecorded: int, schedule: str) -> tuple[float, float]:
-    """Return how many continuations verification draws from PRE, and how many from POST."""
+def _with_least(estimate: Estimate, least: Estimate) -> Estimate:
+    if least.total >= estimate.total:
+        return estimate
+    return replace(estimate, assumptions=f"{estimate.assumptions}, and that harm is found", without_harm=least)
+
+
+def _verification(boundaries: int, recorded: Sequence[Case], schedule: str, *, on_tape: bool) -> tuple[_Draws, _Draws]:
+    """Return what verification draws if it finds harm, and if it finds none. `recorded` is empty without a log."""
     if schedule == "halving" or not boundaries:
         pairs = continuations_for(boundaries) / 2
-        return pairs, pairs
-    return boundaries + _LEAN_PRES * boundaries, unrecorded + _LEAN_POSTS * boundaries
+        return _Draws(pairs, pairs), _Draws(pairs, pairs)
+    first_posts = _unrecorded(recorded, on_tape=on_tape)
+    # A boundary that missed something gets a second POST draw, though its first did no harm.
+    missed = fmean(map(missed_in_hindsight, sample_of(recorded))) if recorded else 0
+    with_harm = _Draws(boundaries + _LEAN_PRES * boundaries, first_posts + max(_LEAN_POSTS, missed) * boundaries)
+    without_harm = _Draws(boundaries, first_posts + missed * boundaries)
+    return with_harm, without_harm
 
 
 def _unrecorded(cases: Sequence[Case], *, on_tape: bool) -> int:

@@ -48,7 +48,7 @@ def recorded_sizes(cases: Sequence[Case], *, on_tape: bool) -> Sizes:
     runs = []
     pres = []
     posts = []
-    for case in cases[:: len(cases) // _CASES_SAMPLED + 1]:
+    for case in sample_of(cases):
         boundary = case.boundary
         frame = counter.text(to_json([boundary.system, boundary.tools]))
         steps, added = _as_recorded(case, counter, on_tape=on_tape)
@@ -66,6 +66,10 @@ def recorded_sizes(cases: Sequence[Case], *, on_tape: bool) -> Sizes:
         boundaries_a_run=len(cases) / len(threads),
         assumptions="each going on as its thread did",
     )
+
+
+def sample_of(cases: Sequence[Case]) -> Sequence[Case]:
+    return cases[:: len(cases) // _CASES_SAMPLED + 1]
 
 
 def _as_recorded(case: Case, counter: TokenCounter, *, on_tape: bool) -> tuple[int, int]:

@@ -19,11 +19,14 @@ def suite_warnings(suite: Suite) -> list[str]:
     return warnings
 
 
-def tape_warnings(held_out: Sequence[Case]) -> list[str]:
-    tasks = len({case.task for case in held_out})
-    if not 0 < tasks < FEWEST_TASKS:
+def tape_warnings(learning: Sequence[Case], held_out: Sequence[Case]) -> list[str]:
+    tasks = len({case.boundary.thread for case in held_out})
+    if not learning or tasks >= FEWEST_TASKS:
         return []
-    advice = f"Give it boundaries from {2 * FEWEST_TASKS} tasks at the very least."
+    advice = (
+        f"Give it boundaries from {2 * FEWEST_TASKS} tasks at the very least. "
+        "Tasks that share a thread count as one, and so do copies of one conversation."
+    )
     return [f"The log is enough for only {counted(tasks, 'held-out task')}. {_CANNOT_PROVE} {advice}"]
 
 

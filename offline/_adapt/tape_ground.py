@@ -1,6 +1,5 @@
 """Adapt on a log's own record, by writing its summaries again and replaying them on tape."""
 
-import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,16 +7,15 @@ from statistics import fmean
 
 from pairctx.middleware import Policy
 
-from .._episodes import FEWEST_TASKS, Difference
+from .._episodes import Difference
 from .._errors import Stopped
 from .._jobs import Lab
 from .._replay import ROUNDS, Case, Effect, Replay, Tape, cases_of, draw, verify
 from .adaptation import Adaptation, TapeEvaluation
 from .grounds import SELECTION_TASKS, Trial, shaped_by_prompt
+from .holding_out import split_cases
 from .recompression import Options, recompressed
 
-_HOLD_OUT_ONE_IN = 3
-_MOST_HELD_OUT = 40
 _HARM_DIGITS = 9
 
 
@@ -57,10 +55,12 @@ class TapeGround:
         return trials
 
     def evaluate(self, start: Policy, winner: Policy, result: Adaptation) -> None:
+        if not self.held_out:
+            return
         before, after = self._effects("evaluate", [start, winner], self.held_out)
         gaps = defaultdict(list)
         for old, new in zip(before, after, strict=True):
-            gaps[old.case.task].append(_harm(new) - _harm(old))
+            gaps[old.case.boundary.thread].append(_harm(new) - _harm(old))  # each task has one thread here
         harm = Difference.of([fmean(of_a_task) for of_a_task in gaps.values()])
         result.tape_evaluation = TapeEvaluation(
             tasks=len(gaps), start=_figures(before), winner=_figures(after), harm=harm
@@ -98,32 +98,6 @@ def _figures(effects: Sequence[Effect]) -> dict[str, float]:
         "asked": fmean(effect.asked or 0 for effect in effects),
         "wrote_otherwise": fmean(effect.wrote_otherwise or 0 for effect in effects),
         "turned_to_user": fmean(effect.turned_to_user or 0 for effect in effects),
+        "cut_short_pre": fmean(effect.cut_short("pre") or 0 for effect in effects),
+        "cut_short_post": fmean(effect.cut_short("post") or 0 for effect in effects),
     }
-
-
-def split_cases(cases: Sequence[Case], seed: int) -> tuple[list[Case], list[Case]]:
-    """Return the cases to learn from, and those held out.
-
-    A third of the tasks are held out, or up to half if the test needs more. The test has one figure for each task, so
-    only its thread with the most boundaries is replayed.
-    """
-    if not cases:
-        return [], []
-    tasks = sorted({case.task for case in cases if case.boundary.tools})
-    if len(tasks) <= 1:
-        raise ValueError(
-            "adapting on tape needs boundaries with tool schemas from at least two tasks or threads, to hold one out; "
-            f"the log has them from {len(tasks)}"
-        )
-    count = max(1, len(tasks) // _HOLD_OUT_ONE_IN)
-    if len(tasks) >= 2 * FEWEST_TASKS:
-        count = min(max(count, FEWEST_TASKS), _MOST_HELD_OUT)
-    drawn = set(random.Random(seed).sample(tasks, count))
-
-    boundaries = Counter((case.task, case.boundary.thread) for case in cases if case.boundary.tools)
-    longest: dict[str, str] = {}
-    for (task, thread), _ in boundaries.most_common():
-        longest.setdefault(task, thread)
-    held_out = [case for case in cases if case.task in drawn and case.boundary.thread == longest[case.task]]
-    learning = [case for case in cases if case.task not in drawn]
-    return learning, held_out

@@ -37,6 +37,8 @@ def _outcome(result: Adaptation) -> str:
         sentences.append(_on_tape(result.tape_evaluation))
     elif result.evaluation:
         sentences.append(_on_test_tasks(result))
+    elif result.mode == "tape":
+        sentences.append("A candidate won selection, but the log has no other task to evaluate it on.")
     else:
         sentences.append("A candidate won selection, but the suite has no test tasks of its own to evaluate it on.")
     if result.unproven:

@@ -1,6 +1,5 @@
 """Adaptation from end to end, into a folder that a second run resumes."""
 
-import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -33,11 +32,10 @@ from .._adapt import (
 )
 from .._episodes import Suite, tasks_of
 from .._errors import SuiteError
-from .._files import write_private
 from .._jobs import Lab, Limits, Progress, open_run, read_json
 from .._log import AnyRow, BoundaryLog, BoundaryRow, Selection, WorkRow
 from .._replay import Live, agent_of, replayer_for, require_schedule
-from .._report import report
+from .results import write_results
 
 Location = str | PathLike[str]
 
@@ -88,6 +86,7 @@ def adapt(
         optimiser=_name(optimiser) or "rules",
         start=str(prompt_in(start)),
         prompt=str(prompt_in(start)),
+        tool_kinds=dict(start.tool_kinds),
     )
 
     options = options_of(compactor) if compactor else {}
@@ -112,7 +111,7 @@ def adapt(
             result.warnings = suite_warnings(replayer.suite)
         else:
             ground = TapeGround.of(lab, replayer, options, seed)
-            result.warnings = tape_warnings(ground.held_out)
+            result.warnings = tape_warnings(ground.learning, ground.held_out)
         for warning in result.warnings:
             emit(logging.WARNING, "pairctx.adapt.too_little_data", advice=warning)
         caveat = _other_policies(own, start) if log else ""
@@ -129,7 +128,7 @@ def adapt(
 
     result.tokens = _tokens_by_phase(lab)
     result.verdict = f"{verdict(result)} {caveat}".strip()
-    _write_files(out, result, start, winner)
+    write_results(out, result, start, winner)
     return result
 
 
@@ -225,19 +224,3 @@ def _rows_to_copy(source: BoundaryLog) -> Iterator[AnyRow]:
 def _tokens_by_phase(lab: Lab) -> dict[str, int]:
     totals = {phase: sum(cost.values()) for phase, cost in lab.cost.items()}
     return {phase: tokens for phase, tokens in totals.items() if tokens}
-
-
-def _write_files(out: Path, result: Adaptation, start: Policy, winner: Policy) -> None:
-    evidence = {"format": 1, **result.model_dump(include={"rules", "evidence"})}
-    if result.unproven:
-        evidence["unproven_rules"] = [rule.model_dump() for rule in result.selection[result.winner].rules]
-        replace(winner, name=f"{winner.name}-unproven").save(out / "unproven.toml")
-    else:
-        for name in ("unproven.toml", "unproven.prompt.md"):  # an earlier run in the folder may have left them
-            (out / name).unlink(missing_ok=True)
-    (out / "prompt.md").write_text(result.prompt, "utf-8")
-    write_private(out / "evidence.json", json.dumps(evidence, indent=2))
-    write_private(out / "adaptation.json", json.dumps(result.model_dump(), indent=2))
-    report(out, out / "report.html")
-    deployable = winner if result.changed else start
-    deployable.save(out / "policy.toml")

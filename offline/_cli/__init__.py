@@ -32,6 +32,8 @@ def _print_version(asked: bool) -> None:
 
 
 def _is_worth_showing(record: logging.LogRecord) -> bool:
+    if record.getMessage().startswith(("pairctx.adapt.too_little_data", "pairctx.adapt.results_replaced")):
+        return False  # the command says these itself
     # The spend limit's refusal of a call is no fault, though LangChain and a compaction both log it as one.
     return not re.search(r"Stopped[(']", record.getMessage())
 

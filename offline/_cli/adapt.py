@@ -61,7 +61,8 @@ def command(
             seed=seed,
         )
         if not dry_run:
-            say(f"This may take about {estimate.total:,} tokens.", stderr=True)
+            least = f", or {estimate.without_harm.total:,} if no harm is found" if estimate.without_harm else ""
+            say(f"This may take about {estimate.total:,} tokens{least}.", stderr=True)
             print_warnings(estimate)
             result = adapt(
                 policy,
@@ -102,7 +103,9 @@ def _print_adaptation(result: Adaptation, out: Path, *, as_json: bool) -> None:
     if as_json:
         print_json(result.model_dump())
         return
-    say(f"{result.verdict}\n")
+    say(result.verdict)
+    if result.rules or result.unproven:
+        say()
     for rule in result.rules:
         say(f"+ {rule.text}")
     if result.unproven:

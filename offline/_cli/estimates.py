@@ -1,6 +1,7 @@
 """Print what a command would cost."""
 
 from dataclasses import asdict
+from typing import Any
 
 from .._adapt import Estimate
 from .terminal import print_json, print_table, say
@@ -8,7 +9,7 @@ from .terminal import print_json, print_table, say
 
 def print_estimate(estimate: Estimate, *, as_json: bool) -> None:
     if as_json:
-        print_json({**asdict(estimate), "total": estimate.total})
+        print_json(_as_data(estimate))
         return
     print_table(["Phase", "Tokens"], [*estimate.tokens.items(), ("in all", estimate.total)])
     if estimate.dollars is None:
@@ -17,7 +18,15 @@ def print_estimate(estimate: Estimate, *, as_json: bool) -> None:
         say(f"\nAbout ${estimate.dollars:,.2f} at list prices, with no cache.")
     continuations = f"{estimate.continuations:,} continuations, " if estimate.continuations else ""
     say(f"A rough estimate. It assumes {continuations}{estimate.assumptions}.")
+    if least := estimate.without_harm:
+        dollars = "" if least.dollars is None else f" (${least.dollars:,.2f})"
+        say(f"If no harm is found, it ends after about {least.total:,} tokens{dollars}.")
     print_warnings(estimate)
+
+
+def _as_data(estimate: Estimate) -> dict[str, Any]:
+    without_harm = _as_data(estimate.without_harm) if estimate.without_harm else None
+    return {**asdict(estimate), "total": estimate.total, "without_harm": without_harm}
 
 
 def print_warnings(estimate: Estimate) -> None:

@@ -9,6 +9,7 @@ from .cases import Case, cases_of
 from .departures import asking, writing
 from .drawing import agent_of, draw
 from .effects import BURDEN, ROUNDS, Effect, equally_drawn
+from .lean import missed_in_hindsight
 from .live import Live
 from .tape import Tape, has_recorded_draw
 from .verify import Replay, replay, replayer_for, require_schedule, stored_replays, survivors, verify
@@ -27,6 +28,7 @@ __all__ = [
     "draw",
     "equally_drawn",
     "has_recorded_draw",
+    "missed_in_hindsight",
     "replay",
     "replayer_for",
     "require_schedule",

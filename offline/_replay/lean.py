@@ -67,8 +67,12 @@ def _is_promising(effect: Effect) -> bool:
     if effect.suspicion >= _PROMISING:
         return True
     # Hindsight only ever earns a second draw. Harm that it cannot see loses nothing by it.
-    case = effect.case
-    return effect.drawn == 1 and missed(case.view("pre"), case.view("post"), case.future) > 0
+    return effect.drawn == 1 and missed_in_hindsight(effect.case)
+
+
+def missed_in_hindsight(case: Case) -> bool:
+    """Return whether the record went on to use something that the boundary had dropped."""
+    return missed(case.view("pre"), case.view("post"), case.future) > 0
 
 
 def _first_posts(replayer: Replayer, first_pres: dict[Case, Work]) -> Wanted:

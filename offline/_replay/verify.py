@@ -88,7 +88,7 @@ def replay(
     or "lean".
     """
     require_schedule(schedule)
-    replayer = replayer_for(suite, agent_model, is_error)
+    replayer = replayer_for(suite, agent_model, is_error, _tool_kinds_in(log))
     lab = Lab(log, limits or Limits(), progress)
     cases = list(cases_of(log.boundaries(selection or Selection())))
     if pairs is None:
@@ -145,11 +145,21 @@ def survivors(active: int) -> int:
     return max(1, round(active / 2))
 
 
-def stored_replays(log: BoundaryLog) -> list[Replay]:
+def _tool_kinds_in(log: BoundaryLog) -> dict[str, str]:
+    """Return the kinds of tool that the log's policies declare. Where they differ, the latest is right."""
+    kinds: dict[str, str] = {}
+    for policy in log.policies():
+        kinds |= policy["settings"].get("tools", {})
+    return kinds
+
+
+def stored_replays(log: BoundaryLog, tool_kinds: Mapping[str, str] | None = None) -> list[Replay]:
     """Return what earlier replays left in the log, the one with the most boundaries first."""
+    if tool_kinds is None:
+        tool_kinds = _tool_kinds_in(log)
     by_replayer: dict[tuple[str, str], list[Effect]] = defaultdict(list)
     for thread in log._threads(Selection()):
-        for agent, effect in _stored_effects(thread):
+        for agent, effect in _stored_effects(thread, tool_kinds):
             by_replayer[effect.mode, agent].append(effect)
 
     replays = []
@@ -168,7 +178,7 @@ def _is_retained(effect: Effect, enough: int) -> bool:
     return effect.is_harmful and not was_dropped
 
 
-def _stored_effects(thread: Thread) -> Iterator[tuple[str, Effect]]:
+def _stored_effects(thread: Thread, tool_kinds: Mapping[str, str]) -> Iterator[tuple[str, Effect]]:
     """Yield each effect that the thread's stored continuations give, with the name of the agent that showed it."""
     work: dict[tuple[str, str, str, str], list[Work]] = defaultdict(list)
     for piece in work_in(thread):
@@ -184,15 +194,13 @@ def _stored_effects(thread: Thread) -> Iterator[tuple[str, Effect]]:
             pre = work[mode, agent, case.boundary.id, PRE_VERSION]
             post = work[mode, agent, case.boundary.id, case.version]
             if pre or post:
-                yield agent, Effect.of(case, mode, pre + post)
+                yield agent, Effect.of(case, mode, pre + post, tool_kinds)
 
 
-def replayer_for(
-    suite: Suite | None, agent_model: Any, is_error: ErrorRule, tool_kinds: Mapping[str, str] | None = None
-) -> Replayer:
+def replayer_for(suite: Suite | None, agent_model: Any, is_error: ErrorRule, tool_kinds: Mapping[str, str]) -> Replayer:
     if (suite is None) == (agent_model is None):
         raise ValueError("give either a suite, for live replay, or the agent's model, for tape replay")
     if suite is None:
-        return Tape(as_model(agent_model), is_error, tool_kinds or {})
+        return Tape(as_model(agent_model), is_error, tool_kinds)
     tasks = tasks_of(suite, "train") + tasks_of(suite, "test")
     return Live(suite, frozenset(tasks), is_error)

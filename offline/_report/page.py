@@ -101,7 +101,7 @@ def _comparison_page(comparison: Comparison) -> str:
 
 def _log_page(location: str | PathLike[str], adaptation: Adaptation | None) -> str:
     with BoundaryLog(location, create=False) as log:
-        replays = stored_replays(log)
+        replays = stored_replays(log, adaptation.tool_kinds if adaptation else None)
         arms = log.by_policy()
 
     evidence = {}

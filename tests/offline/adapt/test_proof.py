@@ -48,6 +48,23 @@ def test_a_winner_that_loses_its_test_is_set_aside_unless_the_papers_rule_is_ask
     assert len(suite.model.requests) == calls
 
 
+def test_a_resumed_run_keeps_the_results_that_it_replaces(replayed, tmp_path, logs):
+    suite = Painting(train=1, test=1)
+    accepted = run(replayed, tmp_path, suite, accept="winner")
+    deployed = Policy.load(tmp_path / "policy.toml")
+    assert run(replayed, tmp_path, suite, accept="winner").verdict == accepted.verdict
+    assert not list(tmp_path.glob("earlier*"))
+
+    assert "kept in earlier-1" in run(replayed, tmp_path, suite).verdict
+    assert Policy.load(tmp_path / "earlier-1" / "policy.toml").hash == deployed.hash != POLICY.hash
+    assert json.loads((tmp_path / "earlier-1" / "adaptation.json").read_text())["verdict"] == accepted.verdict
+    assert any(entry["event"] == "pairctx.adapt.results_replaced" for entry in logs)
+
+    (tmp_path / "prompt.md").write_text("Edited by hand.")
+    run(replayed, tmp_path, suite)
+    assert (tmp_path / "earlier-2" / "prompt.md").read_text() == "Edited by hand."
+
+
 def test_a_training_task_is_never_held_out_and_the_warning_comes_before_any_spending(replayed, tmp_path, logs):
     warned = []
 

@@ -1,12 +1,16 @@
 """Harms that waste no action, found and mended from a log alone."""
 
 import json
+from dataclasses import replace
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 
 from pairctx.middleware import Compactor, Extract, Policy, Prompt, Summarize
-from pairctx.offline import BoundaryLog, Conversation, Limits, adapt, replay, simulate
+from pairctx.offline import BoundaryLog, Conversation, Limits, adapt, estimate_adaptation, replay, report, simulate
 from pairctx.triggers import TokenBudget
 from support import Model, call, pairctx, summary, text, tool_turn, words
 
@@ -17,14 +21,15 @@ WRONG = call("book", cabin="economy")
 QUESTION = AIMessage("Which cabin?")
 
 
-def bookings(path, threads):
+def bookings(path, threads, request="Book trip {}.", policy=POLICY):
     """Write a log whose threads each have one boundary, which drops the cabin."""
     profile = json.dumps({"cabin": "sleeper", "pin": "PIN-4471", "notes": words(450)})
-    messages = [HumanMessage("Book."), *tool_turn(profile, "profile"), *tool_turn(words(250), "search")]
-    messages += [*tool_turn("ok", "book", cabin="sleeper"), AIMessage("Booked.")]
+    work = [*tool_turn(profile, "profile"), *tool_turn(words(250), "search")]
+    work += [*tool_turn("ok", "book", cabin="sleeper"), AIMessage("Booked.")]
     with BoundaryLog(path) as log:
-        conversations = [Conversation(str(number), messages, TOOLS) for number in range(threads)]
-        simulate(conversations, Compactor(policy=POLICY, recorder=log))
+        for number in range(threads):
+            conversation = Conversation(str(number), [HumanMessage(request.format(number)), *work], TOOLS)
+            simulate([conversation], Compactor(policy=policy, recorder=log))
     return path
 
 
@@ -48,6 +53,55 @@ def test_a_needless_question_is_mended_and_the_gain_proven(tmp_path):
         0,
         6,
     )
+
+
+def test_copies_of_a_conversation_are_not_held_out_from_each_other(tmp_path):
+    log = bookings(tmp_path / "log.db", 12, request="Book.")
+    result = adapt(POLICY, tmp_path / "out", log=log, agent_model=agent(QUESTION))
+    assert result.unproven and not result.changed and "the log has no other task" in result.verdict
+    assert "only 0 held-out tasks" in result.warnings[0] and "copies of one conversation" in result.warnings[0]
+
+
+def test_tasks_that_share_a_thread_are_not_held_out_from_each_other(tmp_path):
+    @tool
+    def search() -> str:
+        """Search."""
+        return ""
+
+    with BoundaryLog(tmp_path / "log.db") as log:
+        graph = create_agent(Model(default=words(700)), [search], checkpointer=InMemorySaver())
+        app = Compactor(policy=POLICY, recorder=log).wrap(graph)
+        for thread in "ab":
+            for turn in range(8):
+                config = {"configurable": {"thread_id": thread, "pairctx_task": f"{thread}{turn}"}}
+                app.invoke({"messages": [("user", f"Go on, {thread}.")]}, config)
+        assert len({boundary.task for boundary in log.boundaries()}) >= 12
+    result = adapt(POLICY, tmp_path / "out", log=tmp_path / "log.db", agent_model=Model(default="Done."))
+    assert len({row["thread"] for row in result.verification["boundaries"]}) == 1
+    assert "only 1 held-out task." in result.warnings[0]
+
+
+def test_the_estimate_says_what_finding_no_harm_costs(tmp_path):
+    log = bookings(tmp_path / "log.db", 3)
+    estimate = estimate_adaptation(POLICY, log=log)
+    result = adapt(POLICY, tmp_path / "out", log=log, agent_model=agent(FIRST))
+    assert estimate.without_harm.continuations == result.verification["continuations"]
+    assert 1 / 1.5 < estimate.without_harm.total / sum(result.tokens.values()) < 1.5
+    POLICY.save(tmp_path / "policy.toml")
+    command = ["adapt", "--policy", tmp_path / "policy.toml", "--out", tmp_path / "dry", "--log", log, "--dry-run"]
+    assert f"If no harm is found, it ends after about {estimate.without_harm.total:,}" in pairctx(*command).output
+
+
+def test_a_tool_that_the_policy_says_reads_is_no_write_to_replay_or_a_report(tmp_path):
+    policy = replace(POLICY, tool_kinds={"book": "read"})
+    path = bookings(tmp_path / "log.db", 2, policy=policy)
+    adapt(policy, tmp_path / "out", log=path, agent_model=agent(WRONG), schedule="halving")
+    assert "1.00 over 3 pairs" not in (tmp_path / "out" / "report.html").read_text()
+    with BoundaryLog(path) as log:
+        found = replay(log, agent_model=agent(WRONG), pairs=2)
+    assert [effect.wrote_otherwise for effect in found.effects] == [0, 0]
+    report(path, tmp_path / "report.html")
+    assert "<b>0</b>harmful" in (tmp_path / "report.html").read_text()
 
 
 def test_a_wrong_write_is_diagnosed(tmp_path):
