@@ -1,7 +1,7 @@
 """200 conversations at once on one event loop, with a recorder. One in twenty gets a 1 MB result of awkward text.
 
-Each wave starts its conversations over five seconds. The models are scripted, and take about five seconds to answer.
-With faster ones, LangGraph alone fills the loop, and the stalls measure its queue.
+Each wave starts its conversations over five seconds. The scripted models take about five seconds to answer: with faster
+ones, LangGraph alone fills the loop. The waves without pairctx come first, so that its caches do not slow them too.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from counting import SIZE, TEXTS
+from awkward import TEXTS
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -25,11 +25,12 @@ from pairctx.offline import BoundaryLog
 from pairctx.triggers import TokenBudget
 
 CONVERSATIONS = 200
-WAVES = 4
+PLAIN_WAVES = 3
+WAVES = 12
 STEPS = 8
 SECONDS = 5
 TICK = 0.002
-AWKWARD = list(TEXTS.values())
+AWKWARD = [make(1_000_000) for make in TEXTS.values()]
 
 
 class Summariser(Scripted):
@@ -51,52 +52,59 @@ class Reader(Summariser):
 @tool
 async def read(page: int) -> str:
     """Read a page."""
-    options = get_config()["configurable"]
-    number = options["thread_id"]
+    number = get_config()["configurable"]["thread_id"]
     if page == 2 and number % 20 == 0:
-        return f"{number} {AWKWARD[number // 20 % len(AWKWARD)][: options['size']]}"
+        return f"{number} {AWKWARD[number // 20 % len(AWKWARD)]}"
     return f"REF-{number}-{page} {TEXT * 8}"
 
 
-async def converse(app, number, size=SIZE, delay=0):
+async def converse(app, number, delay=0):
     await asyncio.sleep(delay)
-    config = {"configurable": {"thread_id": number, "size": size}}
+    config = {"configurable": {"thread_id": number}}
     events = app.astream({"messages": [f"Read the pages of file {number}."]}, config, stream_mode="custom")
     return len([event async for event in events if event["event"] == "pairctx.compaction.end"])
 
 
-async def wave(app, first):
-    """The boundaries that were made, and the loop's longest stall."""
-    numbers = range(first, first + CONVERSATIONS)
-    talks = asyncio.gather(*(converse(app, number, delay=random.uniform(0, SECONDS)) for number in numbers))
-    longest = 0
+class Collections:
+    """Adds up the time spent collecting garbage, during which no thread runs."""
+
+    def __init__(self):
+        self.seconds = self.started = 0
+
+    def __call__(self, phase, info):
+        if phase == "start":
+            self.started = time.perf_counter()
+        else:
+            self.seconds += time.perf_counter() - self.started
+
+
+async def wave(app, number, collections):
+    """Return how many boundaries were made, and print the loop's longest stalls."""
+    threads = range(number * CONVERSATIONS, (number + 1) * CONVERSATIONS)
+    talks = asyncio.gather(*(converse(app, thread, delay=random.uniform(0, SECONDS)) for thread in threads))
+    longest = longest_apart = 0
     while not talks.done():
         started = time.perf_counter()
+        collected = collections.seconds
         await asyncio.sleep(TICK)
-        longest = max(longest, time.perf_counter() - started - TICK)
-    return sum(talks.result()), longest
+        stall = time.perf_counter() - started - TICK
+        longest = max(longest, stall)
+        longest_apart = max(longest_apart, stall - (collections.seconds - collected))
+    print(f"  longest stall {longest * 1e3:.0f} ms, or {longest_apart * 1e3:.0f} ms apart from collecting garbage")
+    return sum(talks.result())
 
 
-def agent(log=None, seconds=SECONDS):
+def agent(log=None):
     middleware = []
     if log:
-        compactor = Compactor(Summariser(seconds=seconds), trigger=TokenBudget(2_000), recorder=log, on_error="raise")
+        compactor = Compactor(Summariser(seconds=SECONDS), trigger=TokenBudget(2_000), recorder=log, on_error="raise")
         middleware.append(compactor.middleware())
-    return create_agent(Reader(seconds=seconds), [read], middleware=middleware)
+    return create_agent(Reader(seconds=SECONDS), [read], middleware=middleware)
 
 
 def megabytes():
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4_096 // 2**20
-
-
-def processor_seconds(log, size, first):
-    """Those of one conversation for each kind of text, the log's writing included."""
-    started = time.process_time()
-    for kind in range(len(AWKWARD)):
-        asyncio.run(converse(agent(log, seconds=0), first + 20 * kind, size))
-    log.flush(600)
-    return time.process_time() - started
 
 
 def main(log):
@@ -105,21 +113,21 @@ def main(log):
     compacted = agent(log)
     asyncio.run(converse(compacted, 1_000_001))
     log.forget(1_000_001)
-    gc.freeze()  # as a server does after loading, or the stalls are those of collecting garbage
+    gc.freeze()  # as a server does after loading, or each collection walks all that was imported
+    collections = Collections()
+    gc.callbacks.append(collections)
+
+    for number in range(PLAIN_WAVES):
+        print("Without pairctx:")
+        asyncio.run(wave(plain, number, collections))
     made = 0
     for number in range(WAVES):
-        _, without = asyncio.run(wave(plain, number * CONVERSATIONS))
-        boundaries, stall = asyncio.run(wave(compacted, number * CONVERSATIONS))
-        made += boundaries
+        print(f"Wave {number + 1}:")
+        made += asyncio.run(wave(compacted, number, collections))
         log.flush(600)
-        print(
-            f"Wave {number + 1}: longest stall {stall * 1e3:.0f} ms, {without * 1e3:.0f} without us; {megabytes()} MB"
-        )
+        print(f"  {megabytes()} MB")
     logged = sum(1 for _ in log.boundaries())
     print(f"{logged:,} of {made:,} boundaries are in the log, and {log.dropped} steps were dropped.")
-    tenth = processor_seconds(log, SIZE // 10, 100_000)
-    whole = processor_seconds(log, SIZE, 200_000)
-    print(f"Results of 1 MB cost {whole / tenth:.1f} times those of 100 kB: {whole:.1f} s against {tenth:.1f} s.")
 
 
 if __name__ == "__main__":
