@@ -90,7 +90,7 @@ class SuiteGround:
     def _trial(self, scored: Score) -> Trial:
         tie_break = scored.total_tokens if self.prefers_short else 0
         return Trial(
-            rank=(-scored.accuracy, scored.steps, tie_break),
+            rank=(-scored.reward, scored.steps, tie_break),
             figures={
                 "tasks": scored.tasks,
                 "pass_rate": scored.accuracy,
@@ -102,12 +102,13 @@ class SuiteGround:
 
 
 def gain_in(winner: Score) -> str | None:
-    """Return the measure by which the winner beats the start beyond noise, "pass_hat" or "steps", if it does."""
+    """Return the measure by which the winner beats the start beyond noise, if it does: that of success, or "steps"."""
     gaps = winner.against_first
-    if gaps["pass_hat"].mean > 0 and not gaps["pass_hat"].is_noise:
-        return "pass_hat"
+    success = "reward" if "reward" in gaps else "pass_hat"  # where runs earn parts of the reward, few may pass
+    if gaps[success].mean > 0 and not gaps[success].is_noise:
+        return success
     # An agent that gives up takes fewer steps too.
-    passes_as_often = winner.accuracy > 0 and gaps["accuracy"].mean >= 0 and gaps["pass_hat"].mean >= 0
+    passes_as_often = winner.reward > 0 and gaps["accuracy"].mean >= 0 and gaps[success].mean >= 0
     if passes_as_often and gaps["steps"].mean < 0 and not gaps["steps"].is_noise:
         return "steps"
     return None

@@ -68,11 +68,14 @@ def _on_tape(test: TapeEvaluation) -> str:
 
 def _on_test_tasks(result: Adaptation) -> str:
     start, winner = result.evaluation
-    gap = winner.against_first["pass_hat"]
-    text = (
-        f"On {counted(winner.tasks, 'held-out task')} the best candidate took Pass^{winner.runs} from "
-        f"{start.pass_hat[-1]:.2f} to {winner.pass_hat[-1]:.2f} {_judged(gap, is_better=gap.mean > 0)}."
-    )
+    if "reward" in winner.against_first:
+        gap = winner.against_first["reward"]
+        change = f"the mean reward from {start.reward:.2f} to {winner.reward:.2f}"
+    else:
+        gap = winner.against_first["pass_hat"]
+        change = f"Pass^{winner.runs} from {start.pass_hat[-1]:.2f} to {winner.pass_hat[-1]:.2f}"
+    judgement = _judged(gap, is_better=gap.mean > 0)
+    text = f"On {counted(winner.tasks, 'held-out task')} the best candidate took {change} {judgement}."
     if gain_in(winner) == "steps":
         judgement = _judged(winner.against_first["steps"], is_better=True)
         text += f" It took a run from {start.steps:.1f} steps to {winner.steps:.1f} {judgement}."

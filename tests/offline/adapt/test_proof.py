@@ -30,6 +30,16 @@ def test_a_gain_on_six_tasks_is_deployed(replayed, tmp_path):
     assert not (tmp_path / "unproven.toml").exists()
 
 
+def test_a_gain_in_a_partial_reward_counts_though_no_run_passes(replayed, tmp_path):
+    class Strict(Episode):
+        def reward(self, state):
+            return 0.1 + 0.7 * super().reward(state)
+
+    result = run(replayed, tmp_path, Painting(episode=Strict, train=1, test=6))
+    assert [score.accuracy for score in result.evaluation] == [0, 0]
+    assert result.changed and "the mean reward from 0.10 to 0.80" in result.verdict
+
+
 def test_a_winner_that_loses_its_test_is_set_aside_unless_the_papers_rule_is_asked_for(replayed, tmp_path):
     suite = Painting(episode=Contrary, train=1, test=1)
     result = run(replayed, tmp_path, suite)
