@@ -66,31 +66,30 @@ async def converse(app, number, delay=0):
 
 
 class Collections:
-    """Adds up the time spent collecting garbage, during which no thread runs."""
+    """Counts the starts and ends of full collections of garbage, during which no thread runs."""
 
     def __init__(self):
-        self.seconds = self.started = 0
+        self.count = 0
 
     def __call__(self, phase, info):
-        if phase == "start":
-            self.started = time.perf_counter()
-        else:
-            self.seconds += time.perf_counter() - self.started
+        if info["generation"] == 2:
+            self.count += 1
 
 
 async def wave(app, number, collections):
     """Return how many boundaries were made, and print the loop's longest stalls."""
     threads = range(number * CONVERSATIONS, (number + 1) * CONVERSATIONS)
     talks = asyncio.gather(*(converse(app, thread, delay=random.uniform(0, SECONDS)) for thread in threads))
-    longest = longest_apart = 0
+    longest = longest_other = 0
     while not talks.done():
         started = time.perf_counter()
-        collected = collections.seconds
+        collected = collections.count
         await asyncio.sleep(TICK)
         stall = time.perf_counter() - started - TICK
         longest = max(longest, stall)
-        longest_apart = max(longest_apart, stall - (collections.seconds - collected))
-    print(f"  longest stall {longest * 1e3:.0f} ms, or {longest_apart * 1e3:.0f} ms apart from collecting garbage")
+        if collections.count == collected:
+            longest_other = max(longest_other, stall)
+    print(f"  longest stall {longest * 1e3:.0f} ms; with no full collection in it, {longest_other * 1e3:.0f} ms")
     return sum(talks.result())
 
 
