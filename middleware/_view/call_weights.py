@@ -73,4 +73,7 @@ def _weight_of_command(command: str) -> int:
 
 def _without_document(command: str) -> str:
     """The text after a "<<" is data for the command, and no command itself."""
-    return command.partition("\n")[0] if "<<" in command.partition("\n")[0] else command.partition("<<")[0]
+    first_line = command.partition("\n")[0]
+    if "<<" in first_line:
+        return first_line  # it may go on to redirect the output
+    return command.partition("<<")[0]

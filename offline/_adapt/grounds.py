@@ -73,7 +73,7 @@ class SuiteGround:
         return verify(self.lab, self.replayer, cases, schedule, seed)
 
     def try_out(self, policies: Sequence[Policy]) -> list[Trial]:
-        """Run each policy once on the selection tasks. The best pass rate wins, then the fewest steps."""
+        """Run each policy once on the selection tasks. The best mean reward wins, then the fewest steps."""
         results = run_episodes(self.lab, "select", self.replayer.suite, policies, self.tasks)
         return [self._trial(scored) for scored in score(policies, results, runs=1)]
 
@@ -108,8 +108,8 @@ def gain_in(winner: Score) -> str | None:
     if gaps[success].mean > 0 and not gaps[success].is_noise:
         return success
     # An agent that gives up takes fewer steps too.
-    passes_as_often = winner.reward > 0 and gaps["accuracy"].mean >= 0 and gaps[success].mean >= 0
-    if passes_as_often and gaps["steps"].mean < 0 and not gaps["steps"].is_noise:
+    does_as_well = winner.reward > 0 and gaps["accuracy"].mean >= 0 and gaps[success].mean >= 0
+    if does_as_well and gaps["steps"].mean < 0 and not gaps["steps"].is_noise:
         return "steps"
     return None
 

@@ -91,5 +91,4 @@ def _judged(gap: Difference, *, is_better: bool) -> str:
         judgement = "a gain"
     else:
         judgement = "a loss: do not deploy it"
-    low, high = gap.interval
-    return f"(difference {low:+.2f} to {high:+.2f}, p = {gap.p:.3f}), {judgement}"
+    return f"({gap._in_words}), {judgement}"

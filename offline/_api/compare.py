@@ -163,9 +163,5 @@ def _against_first(other: Score, first: Score) -> str:
 
 def _reward_against_first(other: Score, first: Score) -> str:
     gap = other.against_first["reward"]
-    low, high = gap.interval
     noise = ", which is within noise" if gap.is_noise else ""
-    return (
-        f"{other.name} has a mean reward of {other.reward:.2f} against {first.reward:.2f} "
-        f"(difference {low:+.2f} to {high:+.2f}, p = {gap.p:.3f}){noise}."
-    )
+    return f"{other.name} has a mean reward of {other.reward:.2f} against {first.reward:.2f} ({gap._in_words}){noise}."

@@ -110,8 +110,10 @@ def print_policies(policies: list[dict[str, Any]], *, in_full: bool) -> None:
     for since, until, status, names in sorted(periods, key=lambda period: period.since):
         rows.append([*names, status, _to_the_second(since), _to_the_second(until or "")])
     print_table(["Policy", "Hash", "Prompt", "Status", "Since (UTC)", "Until"], rows)
+    if not in_full:
+        return
 
-    for policy in policies if in_full else ():
+    for policy in policies:
         say(f"\n=== Policy {policy['hash']} ===", style="bold")
         say(json.dumps(policy["settings"], indent=2, ensure_ascii=False))
         for hash, text in policy["prompts"].items():

@@ -44,6 +44,11 @@ class Difference(BaseModel):
         low, high = self.interval
         return self.p >= _SIGNIFICANCE or low <= 0 <= high
 
+    @property
+    def _in_words(self) -> str:
+        low, high = self.interval
+        return f"difference {low:+.2f} to {high:+.2f}, p = {self.p:.3f}"
+
 
 class Score(BaseModel):
     """How one policy did. Steps, boundaries and tokens are means over its runs."""

@@ -44,11 +44,14 @@ class Selection:
 
     def _takes(self, row: Row) -> bool:
         """Tell whether the row has the right time and policy. Threads are chosen before their rows are read."""
-        if self.since and row.time < self.since.astimezone():
-            return False
         if self.policy is not None and not self._names_policy_of(row):
             return False
-        return not self.until or row.time < self.until.astimezone()
+        return self._covers(row.time)
+
+    def _covers(self, time: datetime) -> bool:
+        if self.since and time < self.since.astimezone():
+            return False
+        return not self.until or time < self.until.astimezone()
 
     def _names_policy_of(self, row: Row) -> bool:
         return self.policy in (getattr(row, "policy", None), getattr(row, "policy_hash", None))

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Literal
 
-from .._log import Arm, BoundaryLog, Selection, Trial
+from .._log import MAIN_OUTCOME, Arm, BoundaryLog, Selection, Trial
 from .intervals import LEAST_THREADS, Difference, Part, difference_of
 from .stints import Pair, Stint, choose_pair, comparable, stints_in
 
@@ -107,7 +107,7 @@ def judge_canary(
 def _measures(stints: list[Stint], pair: Pair) -> list[Measure]:
     outcomes = {}
     for name in sorted({name for stint in stints for name in stint.outcomes}):
-        label = "outcome" if name == "outcome" else f"outcome {name}"
+        label = "outcome" if name == MAIN_OUTCOME else f"outcome {name}"
         outcomes[label] = partial(_outcome, name)
     deciding: dict[str, Reading] = {**outcomes, "failed calls": lambda stint: Part(stint.failed, stint.watched)}
     readings = deciding | _other_readings(stints)
@@ -147,8 +147,12 @@ def _difference(stints: list[Stint], pair: Pair, reading: Reading) -> Difference
     for stint in stints:
         part = reading(stint)
         control, canary = strata[stint.trial]
-        if part.out_of:
-            (canary if stint.arm == pair.canary else control).append(part)
+        if not part.out_of:
+            continue
+        if stint.arm == pair.canary:
+            canary.append(part)
+        else:
+            control.append(part)
     return difference_of(list(strata.values()))
 
 

@@ -19,7 +19,10 @@ class Cost:
     def add(self, bill: Bill, model: str | None) -> None:
         self.tokens += bill.price
         dollars = bill.dollars(model)
-        self.dollars = None if dollars is None or self.dollars is None else self.dollars + dollars
+        if dollars is None or self.dollars is None:
+            self.dollars = None
+        else:
+            self.dollars += dollars
 
 
 def cost_of(calls: Sequence[CallRow | StepRow], boundaries: Sequence[BoundaryRow]) -> Cost:

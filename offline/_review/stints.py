@@ -79,7 +79,7 @@ def choose_pair(stints: list[Stint], selection: Selection, *, canary: str | None
     for name in (canary, control):
         if name is not None and not any(name in stint.arm for stint in stints):
             raise ValueError(f"no thread ran under a policy with the name or hash {name!r}")
-    latest_first = [stint for stint in latest_first if _began_in(stint, selection)]
+    latest_first = [stint for stint in latest_first if selection._covers(stint.start)]
 
     def fits(pair: Pair) -> bool:
         return pair.control != pair.canary and canary in (None, *pair.canary) and control in (None, *pair.control)
@@ -97,8 +97,9 @@ def choose_pair(stints: list[Stint], selection: Selection, *, canary: str | None
     for at, arm in enumerate(arms):
         for other in arms[:at]:
             older, newer = sorted([arm, other], key=starts.__getitem__)
-            for pair in filter(fits, [Pair(older, newer), Pair(newer, older)]):
-                return pair
+            for pair in (Pair(older, newer), Pair(newer, older)):
+                if fits(pair):
+                    return pair
     return None
 
 
@@ -108,7 +109,7 @@ def comparable(stints: list[Stint], pair: Pair, selection: Selection) -> Compara
     A rollback or a new share moves the unfinished threads of one arm to the other, and so out of the comparison.
     It must take out the other's too, or long threads would count against that arm alone.
     """
-    of_pair = [stint for stint in stints if stint.arm in pair and _began_in(stint, selection)]
+    of_pair = [stint for stint in stints if stint.arm in pair and selection._covers(stint.start)]
     mixed = {stint.thread for stint in of_pair if stint.is_mixed}
     single = [stint for stint in of_pair if not stint.is_mixed]
     was_trial = any(_is_between(trial, pair) for stint in of_pair for trial in stint.trials)
@@ -145,9 +146,3 @@ def _is_between(trial: Trial | None, pair: Pair) -> bool:
 
 def _has_both_arms(trial: Trial | None) -> bool:
     return trial is not None and 0 < trial.share < 1
-
-
-def _began_in(stint: Stint, selection: Selection) -> bool:
-    if selection.since and stint.start < selection.since.astimezone():
-        return False
-    return not selection.until or stint.start < selection.until.astimezone()

@@ -17,6 +17,7 @@ from pairctx.middleware import Compactor
 from pairctx.middleware._messages import as_model, name_of
 
 from .._errors import SuiteError
+from ._parts import required_model
 
 
 class Retail:
@@ -25,9 +26,7 @@ class Retail:
     def __init__(
         self, agent_model: BaseChatModel | str | None = None, user_model: BaseChatModel | str | None = None
     ) -> None:
-        if agent_model is None:
-            raise SuiteError("τ²-bench Retail needs the agent's model: pass --agent-model")
-        self.agent_model: Any = as_model(agent_model)
+        self.agent_model = required_model(agent_model, "τ²-bench Retail")
         self.user_model = as_model(user_model) if user_model else self.agent_model
         self.name = f"tau2 retail, {name_of(self.agent_model)} with {name_of(self.user_model)} as the user"
         self._tasks = {task.id: task for task in _retail().get_tasks("base")}
