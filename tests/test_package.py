@@ -55,7 +55,7 @@ def test_every_folder_reaches_the_wheel():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_every_public_name_is_documented(layer):
-    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    docs = "".join(path.read_text() for path in (ROOT / "docs").rglob("*.md"))
     assert [name for name in importlib.import_module(f"pairctx.{layer}").__all__ if name not in docs] == []
 
 

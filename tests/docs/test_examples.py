@@ -1,4 +1,4 @@
-"""The Python in each page runs, top to bottom, and so does each example."""
+"""Each example runs."""
 
 import os
 import re
@@ -7,39 +7,10 @@ import subprocess
 import sys
 
 import pytest
-from langchain_core.tools import tool
 
-from support import ROOT, Model, plain_graph, summary
+from support import ROOT
 
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if "```python" in page.read_text()
-]
 FRAMEWORKS = {"with_deepagents.py": "deepagents", "with_swarm.py": "langgraph_swarm"}
-
-
-@tool
-def search(query: str) -> str:
-    """Search."""
-    return "nothing"
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch, provider):
-    for package in FRAMEWORKS.values():
-        if f"from {package} import" in page.read_text():
-            pytest.importorskip(package)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    for name, value in provider.environment.items():
-        monkeypatch.setenv(name, value)
-    # What the pages take the reader to have already.
-    model = Model(default=summary())
-    names = {"model": model, "tools": [search], "app": plain_graph(model).compile()}
-    for language, file, code in re.findall(r"```(\w+)(?: title=\"(.+?)\")?\n(.*?)```", page.read_text(), re.DOTALL):
-        if file:
-            (tmp_path / file).write_text(code)
-        elif language == "python":
-            exec(compile(code, page.name, "exec"), names)
 
 
 @pytest.fixture

@@ -1,0 +1,107 @@
+"""The code blocks of each page run, top to bottom, and print what the page shows."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages
+from langchain_core.tools import tool
+
+from support import ROOT, Model, plain_graph, summary, tool_turn, words
+from support.pages import PAGES, Reader, blocks_of
+
+SETUPS = ROOT / "tests" / "docs" / "setups"
+FRAMEWORKS = ["deepagents", "langgraph_supervisor", "langgraph_swarm"]
+REWRITTEN = {"README.md", "index.md", "tutorial.md", "upgrade.md"}
+
+
+@tool
+def search(query: str) -> str:
+    """Search."""
+    return "nothing"
+
+
+def chat(number):
+    """A conversation of about 6,000 tokens, whose last call needs an id from its first result."""
+    messages = [HumanMessage(f"Refund order A-{1040 + number}.")]
+    messages += tool_turn(f"payment_id: PAY-{7310 + number}", "get_order", order_id=f"A-{1040 + number}")
+    for page in range(10):
+        messages += tool_turn(words(600), "read_notes", page=page)
+    messages += tool_turn("Refund issued.", "refund", payment_id=f"PAY-{7310 + number}")
+    messages.append(AIMessage("The order has been refunded."))
+    return {"id": f"chat-{number}", "messages": convert_to_openai_messages(messages)}
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch, provider):
+    """One who has what the pages take for granted: a model, tools, a graph, some chats and the examples."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    anthropic = {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_API_URL": provider.url, "ANTHROPIC_API_KEY": "x"}
+    for name, value in (provider.environment | anthropic).items():
+        monkeypatch.setenv(name, value)
+    provider.reply = lambda body: summary()
+    (tmp_path / "chats.jsonl").write_text("".join(json.dumps(chat(number)) + "\n" for number in range(3)))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    model = Model(default=summary())
+    names = {"model": model, "tools": [search], "app": plain_graph(model).compile(), "provider": provider}
+    # Without tiktoken's vocabulary, tokens are estimated and the figures differ.
+    yield Reader(names, check_output="TIKTOKEN_CACHE_DIR" in os.environ)
+    for file in tmp_path.glob("*.py"):  # another page may have a file of the same name
+        sys.modules.pop(file.stem, None)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.stem)
+def test_the_code_in_a_page_runs(page, reader):
+    markdown = page.read_text()
+    for package in FRAMEWORKS:
+        if f"from {package} import" in markdown:
+            pytest.importorskip(package)
+    setup = SETUPS / f"{page.stem}.py"
+    if setup.exists():
+        exec(compile(setup.read_text(), setup, "exec"), reader.names)
+    runs_shell = page.parent.name != "docs" or page.name in REWRITTEN or "# Needs " in markdown or setup.exists()
+    for block in blocks_of(markdown):
+        if block.language == "sh" and not runs_shell:
+            continue
+        try:
+            reader.follow(block)
+        except Exception as error:
+            error.add_note(f"In the block at {page.relative_to(ROOT)}:{block.line}")
+            raise
+
+
+def follow(reader, markdown):
+    for block in blocks_of(markdown):
+        reader.follow(block)
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    [
+        "```python\n1 / 0\n```",
+        '```python\nprint(0.55)\n```\n```text title="Output"\n0.5\n```',
+        '```python\n# Needs a key.\nprint(1)\n```\n```text title="Output"\n1\n```',
+        "```sh\npairctx simulate absent.jsonl --budget 4000\n```",
+        "```sh\nfalse\ntrue\n```",
+        "```sh\n# Needs a key.\npairctx log list --no-such-flag\n```",
+        '```sh\n# Needs a key.\nflags="--no-such-flag"\npairctx adapt $flags\n```',
+        "```sh\n# Needs a key.\npairctx log no-such-command\n```",
+        "```toml\nkind = \n```",
+        "```bash\ntrue\n```",
+    ],
+)
+def test_each_kind_of_wrong_block_is_noticed(reader, markdown):
+    reader.check_output = True
+    with pytest.raises((AssertionError, ValueError, ZeroDivisionError, subprocess.CalledProcessError)):
+        follow(reader, markdown)
+
+
+def test_a_page_can_save_a_file_run_it_and_show_part_of_its_output(reader):
+    reader.check_output = True
+    follow(reader, '```python title="a/count.py"\nprint(*range(9))\n```\n```sh\nuv run a/count.py\n```')
+    follow(reader, '```text title="Output"\n1 2\n...\n7\n```')
+    follow(reader, "```sh\npairctx simulate chats.jsonl --budget 4000 --model provider:model --json\n```")
+    assert json.loads(reader.printed[reader.printed.index("{") :])["boundaries"] == 3
