@@ -7,8 +7,6 @@ from ._api import (
     adapt,
     compare,
     estimate_adaptation,
-    estimate_comparison,
-    estimate_replay,
     simulate,
     sweep,
     train_trigger,
@@ -18,10 +16,10 @@ from ._episodes import Comparison, Episode, Suite
 from ._errors import FileFormatError, LogError, LogWarning, Stopped, SuiteError, TraceWarning
 from ._importers import Conversation, read_conversations, stream_conversations
 from ._jobs import Limits
-from ._log import Boundary, BoundaryLog, Call, Placeholders, Selection, Timeline
+from ._log import Boundary, BoundaryLog, Placeholders, Selection, Timeline
 from ._replay import Replay, replay
 from ._report import report
-from ._review import CanaryVerdict, Dropped, dropped_at, judge_canary
+from ._review import CanaryVerdict, judge_canary
 from ._train import Judgement
 from ._tune import Tuning
 
@@ -29,11 +27,9 @@ __all__ = [
     "Adaptation",
     "Boundary",
     "BoundaryLog",
-    "Call",
     "CanaryVerdict",
     "Comparison",
     "Conversation",
-    "Dropped",
     "Episode",
     "FileFormatError",
     "Judgement",
@@ -53,10 +49,7 @@ __all__ = [
     "Tuning",
     "adapt",
     "compare",
-    "dropped_at",
     "estimate_adaptation",
-    "estimate_comparison",
-    "estimate_replay",
     "judge_canary",
     "read_conversations",
     "replay",

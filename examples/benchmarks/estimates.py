@@ -16,10 +16,9 @@ from pairctx.offline import (
     adapt,
     compare,
     estimate_adaptation,
-    estimate_comparison,
-    estimate_replay,
     replay,
 )
+from pairctx.offline._api import estimate_comparison, estimate_replay
 from pairctx.triggers import Never, TokenBudget
 
 POLICY = Policy(TokenBudget(700), Extract())

@@ -77,7 +77,7 @@ def list_(
 
 
 def _print_below_arms(log: BoundaryLog, selection: Selection) -> None:
-    if unknown := log.unknown_threads():
+    if unknown := log._unknown_threads():
         say(f"Threads with an outcome or a tag and no step: {len(unknown):,}, such as {unknown[0]!r}.")
     if selection.policy is None and (found := judge_canary(log, selection)):
         say()
@@ -112,7 +112,7 @@ def show(
     elif at is not None:
         _show_call(timeline.at(moment(at)), timeline, as_json=as_json)
     elif as_json:
-        print_json(timeline.facts())
+        print_json(timeline._facts())
     else:
         print_timeline(timeline)
 
@@ -129,7 +129,7 @@ def _show_boundary(log: BoundaryLog, id: str, *, as_json: bool) -> None:
 
 def _show_call(call: Call, timeline: Timeline, *, as_json: bool) -> None:
     if as_json:
-        print_json(call.facts() | {"view": as_data(call.view)})
+        print_json(call._facts() | {"view": as_data(call.view)})
     else:
         print_call(call, timeline)
 

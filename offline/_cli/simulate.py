@@ -120,7 +120,7 @@ def _row(setting: Setting) -> list[Any]:
 
 
 def _print_findings(result: Sweep) -> None:
-    say(result.pricing)
+    say(result._pricing)
     say("\n" + "\n".join(result.findings))
 
 

@@ -194,7 +194,7 @@ class BoundaryLog:
         """Return totals for each policy. The outcome of a thread that saw several policies is counted apart."""
         return total_arms(self._threads(selection), selection)
 
-    def unknown_threads(self) -> list[str]:
+    def _unknown_threads(self) -> list[str]:
         """List the threads that were given an outcome or a tag, and of which the log has nothing else."""
         self.flush()
         return self._store.threads(without_history=True)

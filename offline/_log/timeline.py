@@ -39,7 +39,7 @@ class Call:
         """The messages that the model was sent, after the system prompt of its node."""
         return self._read_view()
 
-    def facts(self) -> dict[str, Any]:
+    def _facts(self) -> dict[str, Any]:
         """Return everything but the messages, as JSON data."""
         names = ("step", "node", "policy", "policy_hash", "tokens", "error", "in_force", "is_exact")
         facts = {name: getattr(self, name) for name in names}
@@ -70,8 +70,8 @@ class Timeline:
         known = f"; its steps run from {min(steps)} to {max(steps)}" if steps else ""
         raise ValueError(f"the thread {self.thread!r} has no step {number}{known}")
 
-    def facts(self) -> dict[str, Any]:
-        calls = [call.facts() for call in self.calls]
+    def _facts(self) -> dict[str, Any]:
+        calls = [call._facts() for call in self.calls]
         return {"thread": self.thread, "tags": self.tags, "outcomes": self.outcomes, "calls": calls}
 
 

@@ -65,7 +65,7 @@ class Sweep:
         return findings
 
     @property
-    def pricing(self) -> str:
+    def _pricing(self) -> str:
         """This says what the costs are in."""
         if not self.models and not self.unpriced_models:
             return "There was no conversation to simulate."

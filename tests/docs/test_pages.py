@@ -38,6 +38,7 @@ def chat(number):
 def reader(tmp_path, monkeypatch, provider):
     """One who has what the pages take for granted: a model, tools, a graph, some chats and the examples."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.syspath_prepend(tmp_path)
     anthropic = {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_API_URL": provider.url, "ANTHROPIC_API_KEY": "x"}
     for name, value in (provider.environment | anthropic).items():

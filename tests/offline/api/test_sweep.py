@@ -93,7 +93,7 @@ def test_one_unknown_model_means_no_money(model, cause):
     result = sweep([replace(SHORT, model=model), replace(SHORT, model="gpt-4o")], at(800))
     [setting] = result.settings
     assert setting.dollars is None and setting.relative_cost == setting.simulation.relative_cost
-    assert cause in result.pricing
+    assert cause in result._pricing
 
 
 def test_the_cheapest_that_keeps_enough_is_named():

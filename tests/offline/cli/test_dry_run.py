@@ -3,7 +3,8 @@ from functools import partial
 
 import pytest
 
-from pairctx.offline import BoundaryLog, estimate_replay, replay
+from pairctx.offline import BoundaryLog, replay
+from pairctx.offline._api import estimate_replay
 from support import Model, pairctx
 from support.suites import painter
 

@@ -45,7 +45,7 @@ def test_tags_come_from_the_config_or_later_and_choose_threads(location):
 
         assert log.prune(timedelta(0), tags="plan=gold", dry_run=True) == 1
         assert "Erased. Threads: 3." in pairctx("log", "forget", "--tag", "customer=17", "--log", location).stdout
-        assert threads_in(log) == ["c"] and log.unknown_threads() == []
+        assert threads_in(log) == ["c"] and log._unknown_threads() == []
 
 
 @pytest.mark.parametrize("tags", [{"customer": None}, [None], ["gold", None]])

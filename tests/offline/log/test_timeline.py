@@ -13,7 +13,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 
 from pairctx.middleware import Canary, Extract, MaskResults, Policy, Prompt
-from pairctx.offline import BoundaryLog, Placeholders, Selection, dropped_at
+from pairctx.offline import BoundaryLog, Placeholders, Selection
+from pairctx.offline._review import dropped_at
 from pairctx.triggers import TokenBudget
 from support import (
     ADAPTERS,
