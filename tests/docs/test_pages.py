@@ -14,6 +14,7 @@ from support.pages import PAGES, Reader, blocks_of
 
 SETUPS = ROOT / "tests" / "docs" / "setups"
 FRAMEWORKS = ["deepagents", "langgraph_supervisor", "langgraph_swarm"]
+SLOW = {"tutorial"}
 REWRITTEN = {"README.md", "index.md", "tutorial.md", "upgrade.md"}
 
 
@@ -54,7 +55,11 @@ def reader(tmp_path, monkeypatch, provider):
         sys.modules.pop(file.stem, None)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.stem)
+def as_case(page):
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] if page.stem in SLOW else [])
+
+
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if "```" in page.read_text()])
 def test_the_code_in_a_page_runs(page, reader):
     markdown = page.read_text()
     for package in FRAMEWORKS:
