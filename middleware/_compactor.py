@@ -37,29 +37,40 @@ _DEFAULT_BUDGET = 32_000
 class Compactor:
     """Keeps an agent's view within a budget. One compactor can serve any number of graphs and threads.
 
+    Put it in a graph with `wrap`, `middleware`, `pre_model_hook` or `node`.
+
     Args:
-        model: A chat model or "provider:model" string to summarise with, or a compressor.
-        trigger: When to compact. By default, at 32,000 tokens.
-        policy: A `Policy`, or a policy file to follow, in place of `trigger`, `prompt` and `literals`.
-        recorder: Is told of each step and boundary: a `BoundaryLog`, for one.
-        prompt: A `Prompt` or its file, in place of the compressor's.
-        literals: False leaves only what must stay and the summary as the model wrote it.
-        tool_kinds: "read", "write" or "session" for each tool whose name would mislead a risk model.
-        shares: How the budget is divided between the parts of a view.
+        model: The chat model that writes the summaries, or its name as "provider:model". It may also be a compressor,
+            such as `Extract()`. Leave it out only if `policy` needs no model.
+        trigger: Decides when to compact. The default is `TokenBudget(32_000)`.
+        policy: A `Policy`, or the path of a policy file, whose edits are then followed. It takes the place of
+            `trigger`, `prompt`, `literals`, `tool_kinds` and `shares`, so leave those out.
+        recorder: Is told of each step and each boundary. A `BoundaryLog` is one.
+        prompt: The compression prompt to use in place of the compressor's: a `Prompt`, the path of its file, or
+            "builtin:detailed".
+        literals: With `False`, code keeps no exact values beside the summary. The view then holds only what must stay,
+            and the summary as the model wrote it.
+        tool_kinds: Maps a tool's name to "read", "write" or "session". Give it for tools whose names would mislead a
+            risk model or tape replay.
+        shares: Says how the budget is divided between the parts of a view.
         plan_tools: The names of tools whose latest call stays whole, as that of `write_todos` does.
-        keep_patterns: Regular expressions for more literals, ranked above the built-in kinds.
+        keep_patterns: Regular expressions for exact values of your own to keep. They rank above the built-in kinds.
         never_keep: Regular expressions for text that must not enter a summary.
-        pin: Picks the messages that stay verbatim. By default, those with `pinned` in `additional_kwargs`.
-        keep_turns: How many of the newest turns stay verbatim, while they leave half of the budget free.
-        keep_thinking: Leaves Claude's thinking blocks in place across a boundary, for older models.
-        transcript: "replace" writes the view over the transcript, for smaller checkpoints.
-        token_counter: Counts a list of messages, in place of tiktoken.
-        background: Starts each summary shortly before the budget, so that the agent need not wait for it.
-        timeout: Seconds that a compressor may take before `Extract()` stands in.
-        on_error: "raise" lets a failed compaction fail the run.
-        retry_overflow: Whether to compact and call the model again when the provider reports an overflow.
+        pin: Is given a message, and says whether it stays verbatim, with its whole turn. By default those stay that
+            have `pinned` in their `additional_kwargs`.
+        keep_turns: How many of the newest turns stay verbatim, as long as they leave half of the budget free.
+        keep_thinking: Leaves Claude's thinking blocks in place across a boundary, which older models need.
+        transcript: With "keep", the graph's state keeps every message. With "replace", the view is written over the
+            transcript: checkpoints are smaller, and the folded turns are gone.
+        token_counter: Counts the tokens in a list of messages, in place of tiktoken. It is called often, so it should
+            not use the network.
+        background: Starts each summary shortly before the budget is reached, so that the agent need not wait for it.
+        timeout: How many seconds a compressor may take before `Extract()` stands in for it.
+        on_error: With "fallback", the agent goes on when a compaction fails. With "raise", the run fails too.
+        retry_overflow: Whether to compact and call the model again when the provider refuses a request as too long.
+            With `wrap`, that runs your node a second time.
         before_boundary: Is called with a `BoundaryNotice` before the summary is written. It may be async.
-        after_boundary: The same, before the model is sent the new view.
+        after_boundary: Is called with a `BoundaryNotice` before the model is sent the new view. It may be async.
     """
 
     def __init__(
@@ -134,7 +145,7 @@ class Compactor:
 
     @property
     def policy(self) -> Policy:
-        """The policy in force."""
+        """This is the policy in force."""
         return self._engine.policies.current()
 
     def swap(
@@ -148,9 +159,20 @@ class Compactor:
         paused: bool | None = None,
         withdrawn: Sequence[str] | None = None,
     ) -> Policy:
-        """Change the policy, or parts of it, all at once. A step in flight finishes on the old one.
+        """Change the policy, or parts of it, all at once, and return the policy that is then in force.
 
-        A path is followed from now on. A part that is swapped holds until the followed file next changes.
+        A step that is under way finishes on the old policy, and threads keep their summaries. A part that you swap
+        holds until the file that is being followed next changes. It leaves a canary's threads alone, except for
+        `paused` and `withdrawn`.
+
+        Args:
+            policy: A whole new `Policy`, or the path of a policy file to follow from now on.
+            trigger: The new trigger.
+            compressor: The new compressor, or a chat model to summarise with.
+            prompt: The new compression prompt, or the path of its file.
+            shares: The new division of the budget.
+            paused: `True` stops all compaction, and `False` starts it again.
+            withdrawn: The hashes of policies whose summaries no thread may go on using. It replaces the old list.
         """
         new_compressor = None if compressor is None else as_compressor(compressor)
         source = None if policy is None else _as_source(policy)
@@ -169,7 +191,7 @@ class Compactor:
 
     @property
     def unused_tokens(self) -> int:
-        """What background summaries have cost that no boundary has adopted, or has yet."""
+        """This counts the tokens that this process has spent on background summaries that no boundary has used."""
         background = self._engine.background
         return background.unused_tokens if background else 0
 
@@ -182,9 +204,20 @@ class Compactor:
         at: datetime | None = None,
         messages_key: str = "messages",
     ) -> list[Any]:
-        """The messages that a thread's model was last sent, read from its checkpoints. No model is called.
+        """Return the messages that a thread's model was last sent. They are rebuilt from its checkpoints.
 
-        `step` picks the call that had so many replies before it, and `at` the last one that was answered by then.
+        It calls no model and changes nothing. Checkpoints do not hold the system prompt, a call that failed, or an
+        agent in a subgraph.
+
+        Args:
+            app: The compacted graph, which must have a checkpointer.
+            config: The config that names the thread.
+            step: Picks the call that had this many replies before it.
+            at: Picks the last call that had been answered by this time. A time with no zone is local.
+            messages_key: The key under which the graph's state holds the transcript.
+
+        Raises:
+            SettingsError: The view cannot be rebuilt. The message says why.
         """
         return run(PastViews(app, self._engine.settings.layout, messages_key).sent(config, step, at))
 
@@ -197,11 +230,25 @@ class Compactor:
         at: datetime | None = None,
         messages_key: str = "messages",
     ) -> list[Any]:
-        """The same as `view`, for an async checkpointer."""
+        """Do what `view` does, with an async checkpointer.
+
+        Args:
+            app: The compacted graph, which must have a checkpointer.
+            config: The config that names the thread.
+            step: Picks the call that had this many replies before it.
+            at: Picks the last call that had been answered by this time. A time with no zone is local.
+            messages_key: The key under which the graph's state holds the transcript.
+        """
         return await arun(PastViews(app, self._engine.settings.layout, messages_key).sent(config, step, at))
 
     def recall_tool(self, *, messages_key: str = "messages") -> BaseTool:
-        """A tool with which the agent can search and read what has left its view."""
+        """Return the tool `recall_history`, with which the agent can search and read what has left its view.
+
+        The tool reads the running graph's own transcript, so it cannot be used with `transcript="replace"`.
+
+        Args:
+            messages_key: The key under which the graph's state holds the transcript.
+        """
         settings = self._engine.settings
         if settings.replaces:
             raise SettingsError(
@@ -211,29 +258,54 @@ class Compactor:
         return recall_tool(settings.layout, settings.finder.privacy.redact, messages_key)
 
     def compact_tool(self) -> BaseTool:
-        """A tool with which the agent can ask for a compaction."""
+        """Return the tool `compact_context`, with which the agent can ask for a compaction."""
         self._engine.tools.add(COMPACT_TOOL)
         return compact_tool()
 
     def wrap(self, app: Graph, node: str | Sequence[str] | None = None, *, messages_key: str | None = None) -> Graph:
-        """A copy of a compiled graph whose model node is given the view in place of the transcript."""
+        """Return a copy of a compiled graph, whose model node is given the view in place of the transcript.
+
+        The original is left as it was. Agents inside the graph are found too, at any depth.
+
+        Args:
+            app: The compiled graph.
+            node: The name of the node that calls the model, or several names. By default it is the node with a usual
+                name, such as `model`, `agent`, `call_model`, `llm` or `chatbot`.
+            messages_key: The key under which the graph's state holds the transcript. By default it is `messages`, or
+                else the only key that looks like a list of messages.
+        """
         self._engine.policies.require("window", partial(_require_known_window, "wrap"))
         return wrap(app, self._engine, node, messages_key)
 
     def middleware(self) -> "AgentMiddleware[Any, Any, Any]":
-        """The adapter for `create_agent(..., middleware=[...])`."""
+        """Return the adapter for `create_agent(..., middleware=[...])`. List it last."""
         return middleware_for(self._engine)
 
     def node(
         self, *, messages_key: str = "messages", system_prompt: str | None = None, tools: Sequence[Any] = ()
     ) -> Runnable[Any, Any]:
-        """A node to place before the model node. It replaces the transcript, since that node reads it."""
+        """Return a node to place before the model's node, in a graph that you are building.
+
+        It writes the view over the transcript, because the next node reads that.
+
+        Args:
+            messages_key: The key under which the graph's state holds the transcript.
+            system_prompt: The agent's system prompt, which the node cannot see for itself. It is counted by
+                `TokenBudget(fraction=...)`, logged, and sent with a summary's request in prefix scope.
+            tools: The agent's tools, for the same purposes.
+        """
         self._engine.policies.require("window", partial(_require_known_window, "node"))
         self._engine.policies.require("originals", partial(_require_no_chain, "node()"))
         return before_model(self._engine, _given_frame(system_prompt, tools), messages_key, None)
 
     def pre_model_hook(self, *, system_prompt: str | None = None, tools: Sequence[Any] = ()) -> Runnable[Any, Any]:
-        """The adapter for `create_react_agent(..., pre_model_hook=...)`."""
+        """Return the adapter for `create_react_agent(..., pre_model_hook=...)`.
+
+        Args:
+            system_prompt: The agent's system prompt, which the hook cannot see for itself. It is counted by
+                `TokenBudget(fraction=...)`, logged, and sent with a summary's request in prefix scope.
+            tools: The agent's tools, for the same purposes.
+        """
         self._engine.policies.require("window", partial(_require_known_window, "pre_model_hook"))
         return before_model(self._engine, _given_frame(system_prompt, tools), "messages", HOOK_VIEW_KEY)
 

@@ -2,15 +2,15 @@
 
 
 class SettingsError(ValueError):
-    """A setting, prompt or graph that cannot work. The message names the cause."""
+    """Is raised for a setting, prompt or graph that cannot work. The message names the cause."""
 
 
 class SetupWarning(UserWarning):
-    """A graph will run, but not as well as it should. The message says what to change."""
+    """Warns that a graph will run, but not as well as it should. The message says what to change."""
 
 
 class CompactionError(RuntimeError):
-    """A compaction failed. It reaches the application only with `on_error="raise"`."""
+    """Is raised when a compaction fails. It reaches the application only with `on_error="raise"`."""
 
 
 class UnusableSummary(CompactionError):

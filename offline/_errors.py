@@ -2,24 +2,24 @@
 
 
 class FileFormatError(ValueError):
-    """A file that cannot be read. The message names the place and the cause."""
+    """Is raised for a file that cannot be read. The message names the place and the cause."""
 
 
 class TraceWarning(UserWarning):
-    """Part of what was read had to be skipped, or could only be recovered in part."""
+    """Warns that part of what was read had to be skipped, or could only be recovered in part."""
 
 
 class LogWarning(UserWarning):
-    """A filter names something that the log does not have, or an import left out threads that were erased."""
+    """Warns that a filter names something that the log does not have, or that an import left out erased threads."""
 
 
 class LogError(OSError):
-    """The log's database cannot be reached or written."""
+    """Is raised when the log's database cannot be reached or written."""
 
 
 class SuiteError(ValueError):
-    """A suite that does not keep its contract."""
+    """Is raised for a suite that does not keep its contract."""
 
 
 class Stopped(RuntimeError):
-    """A run ended early, at its spend limit or in an outage. Running it again resumes it."""
+    """Is raised when a run ends early, at its spend limit or in an outage. Running it again resumes it."""

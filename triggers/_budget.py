@@ -7,17 +7,20 @@ from ._signals import Decision, Signals, require_count
 
 @dataclass(frozen=True)
 class TokenBudget:
-    """`TokenBudget(n)` bounds the view without its system messages.
-
-    `TokenBudget(fraction=0.8)` bounds the whole request and its reply against the agent's window.
-    `window` and `overhead` (system prompt, tool schemas, reply) supply what an adapter cannot see.
-    """
+    """Compacts when the view grows past a size. Give either `tokens` or `fraction`."""
 
     tokens: int | None = None
+    """This is the most tokens that the view may have, without its system messages."""
     _: KW_ONLY
     fraction: float | None = None
+    """This is the share of the agent's context window that the whole request and its reply may take."""
     window: int | None = None
+    """This is the size of the agent's context window. Only `middleware()` can find that out for itself.
+
+    A `fraction` needs it. With `tokens` it lets a huge tool result be clipped before a provider refuses it.
+    """
     overhead: int = 0
+    """This is the size of what the adapter cannot see: the system prompt, the tool schemas and the reply."""
 
     def __post_init__(self) -> None:
         if (self.tokens is None) == (self.fraction is None):

@@ -54,9 +54,21 @@ def _words_in(name: str) -> list[str]:
 
 
 def features(signals: Signals) -> dict[str, int]:
-    """Describe a step by the numbers that a risk model reads.
+    """Describe a step by the numbers that a risk model reads, and that the log keeps.
 
     All are whole numbers, so that a tree's thresholds fall the same way in every floating-point precision.
+
+    `steps`, `boundaries`, `first_boundary` and `steps_since_boundary` say how far the run has gone. `tokens`,
+    `messages`, `last_observation_tokens` and `user_spoke_last` describe the view and its newest turn.
+
+    `has_written`, `writes`, `reads`, `session_calls` and `distinct_tools` count the tool calls so far.
+    `last_call_wrote`, `last_call_failed`, `calls_since_write` and `same_tool_in_a_row` describe their order.
+
+    `recent_errors` and `recent_repeats` count among the last five calls. `literals_leaving` counts the literals in
+    those calls' arguments that are in no message that must stay.
+
+    Args:
+        signals: What a trigger is told at that step.
     """
     activity = signals.activity()
     calls = activity.calls

@@ -13,14 +13,23 @@ _MOST_DRIVERS = 3
 
 @dataclass(frozen=True, init=False)
 class RiskTrigger:
-    """Compacts once the view is larger than `tokens`, but defers while the risk is at or above the threshold.
+    """Compacts at a budget, but puts that off while a trained model expects it to do harm.
 
-    Once the view reaches `ceiling`, it compacts whatever the risk.
+    If scoring fails, it compacts as a plain budget would.
+
+    Args:
+        tokens: The budget. A view that is larger is compacted, unless the risk is at or above the threshold.
+        ceiling: The size at which the view is compacted whatever the risk, even inside `AllOf`.
+        model: A `RiskModel`, or the path of the file that `train_trigger` wrote.
+        threshold: The risk at which to defer, from 0 to 1. By default it is the model's own.
     """
 
     tokens: int
+    """This is the budget."""
     ceiling: int
+    """This is the size at which it always compacts."""
     model: RiskModel
+    """This estimates the risk."""
     threshold: float | None = None
     """If given, this is used in place of the model's own threshold."""
 

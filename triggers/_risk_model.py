@@ -34,25 +34,36 @@ class Node(_Data):
 
 
 class RiskModel(_Data):
-    """Estimates the chance that compacting now does harm.
+    """Estimates the chance that compacting now does harm. `train_trigger` fits one, and writes it as JSON.
 
-    The score is the sum of `bias`, of `weight * (log1p(feature) - centre)` for each feature, and of one leaf from
-    each tree. With the logistic link, that sum then goes through the logistic function.
+    It is plain data, and using it needs no scikit-learn. The score is the sum of `bias`, of `weight * (log1p(feature) -
+    centre)` for each feature, and of one leaf from each tree.
     """
 
     format: int = _FORMAT
+    """This is the version of the file's format."""
     features: tuple[str, ...] = FEATURES
+    """These are the features' names, in order. A model whose features are not this release's is refused."""
     learner: str
+    """This names the kind of model that was fitted."""
     link: Literal["identity", "logistic"]
+    """With "logistic", the sum goes through the logistic function. With "identity", it is the score as it is."""
     bias: float = 0
+    """The sum starts from this."""
     weights: tuple[float, ...] = ()
+    """This has a weight for each feature, or is empty in a model of trees."""
     centres: tuple[float, ...] = ()
+    """This has a centre for each weight."""
     trees: tuple[Annotated[tuple[Node, ...], Field(min_length=1)], ...] = ()
+    """Each tree is a list of nodes, with its root first."""
     threshold: float
+    """A `RiskTrigger` defers at a score of this or more."""
     trained_on: dict[str, Any] = {}
+    """This describes the data that the model was fitted to."""
     has_evidence: bool = False
-    """Whether it held up on held-out tasks against random deferral, a token-count rule and a plain budget."""
+    """This says whether it beat random deferral, a token-count rule and a plain budget on held-out tasks."""
     verdict: str = ""
+    """This is what training concluded, in words."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -68,6 +79,14 @@ class RiskModel(_Data):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "RiskModel":
+        """Read a model from a file. One that has no evidence is loaded too, and a warning is logged.
+
+        Args:
+            path: The JSON file that `train_trigger` wrote.
+
+        Raises:
+            ValueError: The file cannot be read, or is not a model that this release can use.
+        """
         try:
             data = json.loads(Path(path).read_text("utf-8-sig"))
             found = data.get("format") if isinstance(data, dict) else None
@@ -89,12 +108,16 @@ class RiskModel(_Data):
 
     @cached_property
     def hash(self) -> str:
-        """A digest of the fields that affect decisions. Notes on how the model was trained are left out."""
+        """This is a digest of the fields that affect decisions. Notes on how the model was trained are left out."""
         fields = self.model_dump(exclude={"trained_on", "has_evidence", "verdict"})
         return hashlib.blake2b(json.dumps(fields).encode(), digest_size=6).hexdigest()
 
     def score(self, features: Mapping[str, float]) -> float:
-        """Estimate the chance that compacting now does harm."""
+        """Estimate the chance that compacting now does harm.
+
+        Args:
+            features: What `features(signals)` returns for the step.
+        """
         return self._explain(features)[0]
 
     def _explain(self, features: Mapping[str, float]) -> tuple[float, dict[str, float]]:

@@ -16,9 +16,10 @@ class Never:
 
 @dataclass(frozen=True)
 class MessageCount:
-    """Compacts when the view has more than this many messages."""
+    """Compacts when the view has too many messages."""
 
     messages: int
+    """This is the most messages that the view may have, without its system messages."""
 
     def __post_init__(self) -> None:
         require_count("messages", self.messages)
@@ -30,9 +31,10 @@ class MessageCount:
 
 @dataclass(frozen=True)
 class Cooldown:
-    """Says no for this many steps after a boundary, and yes otherwise. It belongs in `AllOf`."""
+    """Says no for some steps after a boundary, and yes otherwise. It belongs in `AllOf`, beside a budget."""
 
     steps: int
+    """This is how many steps must pass after a boundary."""
 
     def __post_init__(self) -> None:
         require_count("steps", self.steps)
@@ -45,6 +47,7 @@ class Cooldown:
 @dataclass(frozen=True, init=False)
 class Combination:
     of: tuple[Trigger, ...]
+    """These are the triggers that it combines."""
 
     def __init__(self, *triggers: Trigger) -> None:
         if not triggers:
@@ -59,7 +62,11 @@ class Combination:
 
 
 class AnyOf(Combination):
-    """Compacts when at least one of its triggers says yes."""
+    """Compacts when at least one of its triggers says yes. The view is sized to the tightest budget among them.
+
+    Args:
+        *triggers: The triggers to ask.
+    """
 
     def __call__(self, signals: Signals, /) -> Decision:
         decisions = [decide(trigger, signals) for trigger in self.of]
@@ -67,7 +74,11 @@ class AnyOf(Combination):
 
 
 class AllOf(Combination):
-    """Compacts when all of its triggers say yes, or when the view has reached the ceiling of one that says yes."""
+    """Compacts when all of its triggers say yes, or when the view has reached the ceiling of one that says yes.
+
+    Args:
+        *triggers: The triggers to ask.
+    """
 
     def __call__(self, signals: Signals, /) -> Decision:
         decisions = [decide(trigger, signals) for trigger in self.of]

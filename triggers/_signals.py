@@ -20,38 +20,42 @@ class Call:
 
 @dataclass(frozen=True, kw_only=True)
 class Activity:
-    """What the agent has been doing in this thread."""
+    """Says what the agent has been doing in a thread."""
 
     calls: tuple[Call, ...] = ()
-    """The transcript's tool calls, in order."""
+    """These are the transcript's tool calls, in order. Each has a `name`, a `kind`, `failed` and `repeated`."""
     removed: Mapping[str, int] = field(default_factory=dict)
-    """How many calls of each kind have left a replaced transcript."""
+    """This counts the calls of each kind that have left a replaced transcript."""
     last_observation_tokens: int = 0
+    """This is the size of what the agent was last told."""
     user_spoke_last: bool = False
+    """This says whether the newest turn is the user's."""
     literals_leaving: int = 0
-    """How many literals in the last five calls' arguments appear in no message that must stay in the view."""
+    """This counts the literals in the last five calls' arguments that are in no message that must stay."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Signals:
-    """What is known before a call of the agent's model."""
+    """Tells a trigger what is known before a call of the agent's model."""
 
     tokens: int
-    """The view without its system messages."""
+    """This is the size of the view, without its system messages."""
     system_tokens: int = 0
-    """The system messages in the view."""
+    """This is the size of the system messages in the view."""
     request_tokens: int = 0
-    """The whole request as far as it can be seen, corrected by the provider's reported usage."""
+    """This is the size of the whole request as far as it can be seen, corrected by the provider's own count."""
     reply_tokens: int = 0
-    """The agent's output limit, where it is known."""
+    """This is the agent's output limit, where it is known."""
     window: int | None = None
-    """The agent's context window, where it is known."""
+    """This is the size of the agent's context window, where it is known."""
     messages: int = 0
-    """Messages in the view, without system messages."""
+    """This counts the messages in the view, without system messages."""
     steps: int = 0
-    """Replies of the agent's model in this thread."""
+    """This counts the replies of the agent's model in this thread."""
     steps_since_boundary: int = 0
+    """This counts those replies since the last boundary."""
     boundaries: int = 0
+    """This counts the thread's boundaries so far."""
     activity: Callable[[], Activity] = field(default=Activity, compare=False, repr=False)
     """Call this for the agent's activity. It is worked out only then, since most steps never need it."""
 
@@ -69,26 +73,32 @@ class Signals:
 
 @dataclass(frozen=True)
 class Decision:
-    """A trigger's answer, for when a bare bool says too little."""
+    """Is a trigger's answer, for when a bare bool says too little."""
 
     compact: bool
+    """This says whether to compact now."""
     reason: str = "trigger"
+    """This says why, in events and in the log."""
     budget: int | None = None
-    """The size, in `Signals.tokens`, that the view should stay within."""
+    """The view should stay within this size, in `Signals.tokens`. The summary is sized to it."""
     capacity: int | None = None
-    """The size, in `Signals.tokens`, beyond which the request would not fit the agent's window."""
+    """Beyond this size, in `Signals.tokens`, the request would not fit the agent's window."""
     score: float | None = None
+    """This is the risk of compacting now, for the log."""
     drivers: tuple[str, ...] = ()
-    """The features that moved the score most."""
+    """These are the features that moved the score most, for the log."""
     ceiling: int | None = None
-    """The size to keep within where the budget cannot be kept."""
+    """The view should stay within this size where the budget cannot be kept."""
 
     def __bool__(self) -> bool:
         return self.compact
 
 
 class Trigger(Protocol):
-    """Decides whether to compact now. A plain function that returns a bool is one."""
+    """Decides whether to compact now. Any function from `Signals` to a bool or a `Decision` is one.
+
+    It is asked before each call of the agent's model. One that raises is reported, and counts as a no.
+    """
 
     def __call__(self, signals: Signals, /) -> Decision | bool: ...
 

@@ -18,10 +18,16 @@ _EXAMPLE = "as in Chain(MaskResults(), Summarize(model))"
 class Chain(BuiltIn):
     """Tries its compressors in order, and stops at the first that brings the view well under its budget.
 
-    Only the last may drop turns, and it reads them as they were before any masking.
+    `Chain(MaskResults(), Summarize(model))` pays for a summary only if masking was not enough. A chain needs the whole
+    transcript, so `transcript="replace"` and `node()` refuse one.
+
+    Args:
+        *compressors: The compressors, in the order to try them. Only the last may drop turns, and it reads them as they
+            were before any masking. A chat model stands for `Summarize(model)`.
     """
 
     of: tuple[Compressor, ...]
+    """These are the compressors, in order."""
 
     def __init__(self, *compressors: Compressor | Runnable[Any, Any] | str) -> None:
         links: list[Compressor] = []
@@ -43,6 +49,7 @@ class Chain(BuiltIn):
         object.__setattr__(self, "of", tuple(links))
 
     def compress(self, span: Span, /) -> str:
+        """Return what the last compressor writes for the span."""
         return self.of[-1].compress(span)
 
     def _stages(self) -> tuple[Stage, ...]:

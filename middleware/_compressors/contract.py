@@ -13,36 +13,48 @@ from .._messages import Binding, full_text
 
 @dataclass(frozen=True, kw_only=True)
 class Span:
-    """The turns to fold, and what surrounds them. What the never-keep patterns match is gone from all of it."""
+    """Holds the turns that a compressor is to fold, and what surrounds them.
+
+    What the `never_keep` patterns match is gone from all of it.
+    """
 
     messages: Sequence[BaseMessage]
+    """These are the messages to fold."""
     summary: str
-    """The previous summary, or "" at a first boundary."""
+    """This is the previous summary. It is empty at a thread's first boundary."""
     task: str
-    """The text of the request that the agent is still working on and goes on seeing, if that is before the cut."""
+    """This is the request that the agent is still working on and goes on seeing, if it came before the cut."""
     focus: str = ""
-    """What to take most care of, if this compaction was asked for."""
+    """This says what to take most care of, if the compaction was asked for with a focus."""
     max_tokens: int
-    """The longest summary that will be accepted."""
+    """This is the size of the longest summary that will be accepted."""
     system: Sequence[BaseMessage] = ()
+    """These are the agent's system messages, as far as the adapter sees them."""
     tools: Sequence[dict[str, Any]] = ()
+    """These are the schemas of the agent's tools, as far as the adapter sees them."""
     prefix: Sequence[BaseMessage] = ()
-    """The agent's last request. It can go on past the turns to fold. It is empty if it held something forbidden."""
+    """This is the agent's last request, which can go on past the span. It is empty if `never_keep` matched in it."""
     count: Callable[[str], int]
+    """Call this to count the tokens in a text."""
     redact: Callable[[str], str]
-    """Removes what the never-keep patterns match."""
+    """Call this to remove from a text what the `never_keep` patterns match."""
     config: RunnableConfig = field(default_factory=RunnableConfig)
-    """Pass it to any model call: it keeps the call out of the message stream, and counts its usage."""
+    """Pass this to any model call. It keeps the call out of the message stream, and counts its usage."""
     deadline: float = float("inf")
-    """On `time.monotonic()`. A summary that comes later is not used."""
+    """A summary is not used if it comes after this time, on the clock of `time.monotonic()`."""
     _binding: Binding | None = None
 
 
 @runtime_checkable
 class Compressor(Protocol):
-    """Writes the text that replaces a span. It may also have `async def acompress(span)`."""
+    """Writes the text that replaces the folded turns. Any object with a `compress` method is one.
 
-    def compress(self, span: Span, /) -> str: ...
+    It may also have `async def acompress(span)`. The time limit, the fallback and the literals apply to a compressor of
+    your own too.
+    """
+
+    def compress(self, span: Span, /) -> str:
+        """Return the new summary, which takes the place of the span's messages and of its previous summary."""
 
 
 def without_forbidden(span: Span, privacy: Privacy) -> Span:

@@ -10,15 +10,25 @@ from .stages import BuiltIn, Fold, Stage
 
 @dataclass(frozen=True, init=False)
 class Extract(BuiltIn):
-    """Keeps the span's literals and calls no model. Of a prompt it uses only the fields named in backticks."""
+    """Keeps the exact values of the folded turns, and writes no summary. It calls no model.
+
+    It stands in whenever another compressor fails. It loses the plain statements in what tools returned.
+
+    Args:
+        prompt: A `Prompt`, or the path of its file. Only the fields that it names in backticks are used: their values
+            are kept first.
+    """
 
     prompt: Prompt | None
+    """This is the prompt whose fields are kept first, if there is one."""
     literals: ClassVar[bool] = True
+    """This is always true: exact values are kept."""
 
     def __init__(self, prompt: PromptLike | None = None) -> None:
         object.__setattr__(self, "prompt", None if prompt is None else as_prompt(prompt))
 
     def compress(self, span: Span, /) -> str:
+        """Return the span's previous summary unchanged. The exact values are added afterwards."""
         return span.summary  # the stage appends the literals, as it does for every compressor
 
     def _stages(self) -> tuple[Stage, ...]:

@@ -18,17 +18,25 @@ _AIMS = (0.9, 0.7, 0.5)
 
 @dataclass(frozen=True)
 class LLMLingua2(BuiltIn):
-    """A small local model keeps the tokens that it rates highest. It loads on first use."""
+    """Prunes the folded turns to the tokens that a small local model rates highest. It often splits ids.
+
+    It needs the `llmlingua` extra. The model is downloaded and loaded at the first boundary, and loading it reseeds the
+    process's random generators.
+    """
 
     model: str = "microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank"
+    """This is the pruning model's name on Hugging Face."""
     device: str = "cpu"
+    """This is the PyTorch device that the model runs on."""
     literals: ClassVar[bool] = False
+    """This is always false: no exact values are kept."""
 
     def __post_init__(self) -> None:
         if not find_spec("llmlingua"):
             raise SettingsError("LLMLingua2 needs the 'llmlingua' extra of pairctx")
 
     def compress(self, span: Span, /) -> str:
+        """Return the span's previous summary and its turns, pruned to fit."""
         turns = [f"{message.type}: {full_text(message)}" for message in span.messages]
         text = span.redact("\n".join(filter(None, [span.summary, *turns])))
         with _LOCK:

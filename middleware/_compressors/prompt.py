@@ -33,11 +33,14 @@ class Section:
 
 @dataclass(frozen=True)
 class Prompt:
+    """Tells a model how to write a summary. It is kept as one Markdown file, which `str(prompt)` gives."""
+
     first: str
-    """The instructions for a thread's first summary."""
+    """These are the instructions for a thread's first summary."""
     update: str
-    """The instructions for folding more turns into a summary."""
+    """These are the instructions for folding more turns into a summary."""
     sections: tuple[Section, ...]
+    """These are the summary's sections, each with its heading and the guidance for it."""
 
     def __post_init__(self) -> None:
         if not self.sections:
@@ -48,17 +51,31 @@ class Prompt:
 
     @staticmethod
     def default() -> "Prompt":
+        """Return the prompt that `Summarize` uses unless it is given another."""
         return Prompt.builtin("default")
 
     @staticmethod
     @cache
     def builtin(name: str) -> "Prompt":
+        """Return a prompt that comes with pairctx.
+
+        Args:
+            name: Either "default", or "detailed" for a longer one.
+        """
         if name not in ("default", "detailed"):
             raise SettingsError(f"the built-in prompts are 'default' and 'detailed', not {name!r}")
         return Prompt.parse((files("pairctx.middleware") / "prompts" / f"{name}.md").read_text("utf-8"))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Prompt":
+        """Read a prompt from a file.
+
+        Args:
+            path: The Markdown file, in UTF-8.
+
+        Raises:
+            SettingsError: The file cannot be read, or is not a prompt.
+        """
         try:
             return cls.parse(Path(path).read_text("utf-8-sig"))
         except UnicodeError as error:
@@ -71,6 +88,12 @@ class Prompt:
 
     @classmethod
     def parse(cls, text: str) -> "Prompt":
+        """Read a prompt from a string.
+
+        Args:
+            text: What a prompt's file would hold: `format: 1` between two `---` lines, and then the parts `# First`, `#
+                Update` and `# Sections`.
+        """
         text = "".join(f"{line.rstrip()}\n" for line in text.splitlines())
         front = _FRONT_MATTER.match(text)
         if not front:
@@ -97,16 +120,17 @@ class Prompt:
 
     @property
     def structure(self) -> tuple[tuple[int, str], ...]:
+        """This lists the level and the title of each section's heading."""
         return tuple((section.level, section.title) for section in self.sections)
 
     @cached_property
     def hash(self) -> str:
-        """It covers the words alone, so that line endings and blank lines do not change it."""
+        """This names the prompt in events and logs. Line endings and blank lines do not change it."""
         return digest(self.first.split(), self.update.split(), self._outline.split())[:12]
 
     @cached_property
     def fields(self) -> tuple[str, ...]:
-        """The fields that the guidance names in backticks."""
+        """These are the fields that the prompt names in backticks. Their values are kept before any others."""
         return fields_in(str(self))
 
 

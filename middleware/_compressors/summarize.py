@@ -26,17 +26,28 @@ _SMALLEST_PIECE = 64
 
 @dataclass(frozen=True, init=False)
 class Summarize(BuiltIn):
-    """Folds turns into a summary with the sections of `prompt`.
+    """Has a chat model fold the older turns into a summary. Giving `Compactor` a chat model means the same.
 
-    In "history" scope the model is shown the task and the turns as plain text. In "prefix" scope its
-    request extends the agent's last one, system prompt and tools included, so a provider's cache can serve it.
+    Args:
+        model: The chat model, or its name as "provider:model".
+        prompt: A `Prompt`, the path of its file, or "builtin:detailed". The default is `Prompt.default()`.
+        scope: With "history", the model is shown the task and the turns as plain text. With "prefix", its request
+            extends the agent's last one, system prompt and tools included, so that a provider's cache can serve it.
+        literals: With `False`, code keeps no exact values beside the summary, and does not check the ids in it.
+        window: The size of this model's context window, in tokens. A span that is larger is folded in pieces. By
+            default it is read from the model's profile.
     """
 
     model: Runnable[Any, Any]
+    """This is the chat model that writes the summaries."""
     prompt: Prompt
+    """This is the compression prompt."""
     scope: Literal["history", "prefix"] = "history"
+    """This says how the model is shown the turns."""
     literals: bool = True
+    """This says whether code keeps exact values beside the summary."""
     window: int | None = None
+    """This is the size of the model's context window, if it was given."""
 
     def __init__(
         self,
@@ -58,9 +69,11 @@ class Summarize(BuiltIn):
         vars(self).update(model=chat, prompt=prompt, scope=scope, literals=literals, window=window)
 
     def compress(self, span: Span, /) -> str:
+        """Ask the model for the span's summary, and return it."""
         return run(self._summarise(span))
 
     async def acompress(self, span: Span, /) -> str:
+        """Do what `compress` does, through the model's async interface."""
         return await arun(off_loop(self._summarise(span)))
 
     def _stages(self) -> tuple[Stage, ...]:

@@ -15,14 +15,19 @@ from .stages import BuiltIn, Stage
 
 class _Trimmer(BuiltIn):
     literals: ClassVar[bool] = False
+    """This is always false: no exact values are kept."""
 
     def compress(self, span: Span, /) -> str:
+        """Return the span's previous summary unchanged, since this compressor writes none."""
         return span.summary
 
 
 @dataclass(frozen=True)
 class Fifo(_Trimmer):
-    """Drops the oldest whole turns until the view fits."""
+    """Drops the oldest whole turns until the view fits. It writes no summary and keeps no exact values.
+
+    Once the view is full it drops a turn at most steps, so a provider's prompt cache misses.
+    """
 
     def _stages(self) -> tuple[Stage, ...]:
         return (_Trim(trim=_drop_oldest),)
@@ -30,7 +35,11 @@ class Fifo(_Trimmer):
 
 @dataclass(frozen=True)
 class MaskResults(_Trimmer):
-    """Blanks all older tool results at once, so that the view then stays the same for many steps."""
+    """Blanks all older tool results at once, so that the view then stays the same for many steps.
+
+    If the view is then still over three quarters of the budget, it drops the oldest turns down to half. It writes no
+    summary and keeps no exact values.
+    """
 
     def _stages(self) -> tuple[Stage, ...]:
         return (_Trim(trim=_mask_or_drop),)

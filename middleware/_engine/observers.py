@@ -25,18 +25,24 @@ _SHARE_OF_TIME_LIMIT = 0.25  # both hooks and the summary must leave the agent's
 
 @dataclass(frozen=True, kw_only=True)
 class BoundaryNotice:
-    """What a hook is told of a boundary."""
+    """Tells a `before_boundary` or `after_boundary` hook about a boundary."""
 
     thread_id: str | None
+    """This is the thread's id, if the call's config has one."""
     reason: str
+    """This says why the view is compacted, such as "budget"."""
     policy_hash: str
+    """This is the hash of the policy that compacts it."""
     folded: Sequence[BaseMessage]
-    """The messages of the turns that are folded, as the transcript has them."""
+    """These are the messages that are folded, verbatim: `never_keep` does not apply. Do not edit them."""
     tokens_before: int
+    """This is the size of the view before the boundary."""
     tokens_after: int | None = None
-    """This and the fields below are known only after the boundary."""
+    """This is the size of the view after the boundary. It is `None` until then."""
     summary: str | None = None
+    """This is the text that stands for the folded turns. It is `None` before the boundary."""
     fallback: str | None = None
+    """This says why `Extract()` stood in for the compressor, if it did."""
 
 
 BoundaryHook = Callable[[BoundaryNotice], Any]

@@ -14,14 +14,20 @@ from .._view import Frame
 
 @dataclass(frozen=True, kw_only=True)
 class Site:
-    """Where a step runs. `node` is None in a simulation."""
+    """Says where in a graph a step runs."""
 
     task: str | None = None
+    """This is the `pairctx_task` of the call's config, which marks threads as runs of the same task."""
     tags: Sequence[str] = ()
+    """These are the tags that the call's config gives the thread."""
     checkpoint: str | None = None
+    """This is the id of the checkpoint that the step starts from."""
     namespace: str = ""
+    """This is LangGraph's checkpoint namespace, which tells subgraphs apart."""
     node: str | None = None
+    """This is the node's name. It is `None` in a simulation."""
     messages_key: str = "messages"
+    """This is the key under which the graph's state holds the transcript."""
 
 
 def tags_in(given: object) -> list[str]:
@@ -35,42 +41,60 @@ def tags_in(given: object) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class CallRecord:
-    """One view that was sent to the agent's model."""
+    """Describes one view that was sent to the agent's model."""
 
     time: datetime
+    """This is when it was sent."""
     view: Sequence[Any]
+    """These are its messages."""
     versions: Sequence[str]
-    """One for each message of the view."""
+    """This has a mark for each message of the view, which changes if the message's content does."""
     tokens: int
+    """This is its size, without system messages."""
     in_force: str | None
+    """This is the id of the boundary whose summary is in the view."""
     is_watched: bool
-    """Whether the adapter makes the call itself, and so can see it fail."""
+    """This says whether the adapter makes the call itself, and so can see it fail."""
     error: str | None = None
-    """The name of the exception that the call raised. Its message may quote the conversation, and is not kept."""
+    """This names the exception that the call raised. Its message may quote the conversation, and is not kept."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BoundaryRecord:
+    """Describes a boundary that a step made."""
+
     id: str
-    """It is the same when the step is retried, in any process."""
+    """This identifies the boundary. It is the same when the step is retried, in any process."""
     previous: str | None
+    """This is the id of the boundary before it."""
     index: int
-    """It is 1 for a thread's first boundary."""
+    """This counts the thread's boundaries, from 1."""
     pre: Sequence[Any]
+    """This is the view before the boundary."""
     post: Sequence[Any]
+    """This is the view after the boundary."""
     summary: str
-    """All that the view shows for the folded turns: the compressor's text and the literals."""
+    """This is all that the view shows for the folded turns: the compressor's text and the literals."""
     outlines: Mapping[str, Any]
-    """The outline of the compaction state behind "pre", and of that behind "post"."""
+    """This says where the view was cut, for "pre" and for "post"."""
     tokens_before: int
+    """This is the size of `pre`."""
     tokens_after: int
+    """This is the size of `post`."""
     signals: Signals
+    """This is what the trigger was told."""
     decision: Decision
+    """This is the decision to compact."""
     prompt_hash: str | None
+    """This is the hash of the compression prompt, if one was used."""
     compressor_model: str | None
+    """This names the model that wrote the summary, if one did."""
     fallback: str | None
+    """This says why `Extract()` stood in for the compressor, if it did."""
     seconds: float
+    """This is how long the compaction took."""
     usage: Usage
+    """This counts the compressor's `calls`, `input_tokens` and `output_tokens`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,42 +110,56 @@ class GraphState:
 
 @dataclass(frozen=True, kw_only=True)
 class StepRecord:
-    """One call of the agent's model."""
+    """Tells a recorder about one step, which is one call of the agent's model."""
 
     thread: str
+    """This is the thread's id."""
     site: Site
+    """This says where in the graph the step ran, and holds the thread's task and tags."""
     policy: Policy
+    """This is the policy that the step ran under."""
     frame: Frame
+    """This holds the agent's system messages and tool schemas, as far as the adapter sees them."""
     transcript: Sequence[Any]
+    """These are the thread's messages before the reply."""
     versions: Sequence[str]
-    """One for each message of the transcript, which changes if its content does."""
+    """This has a mark for each message of the transcript, which changes if the message's content does."""
     replaced_by: Sequence[Any] | None
-    """What the transcript became, if it was replaced."""
+    """This is what the transcript became, if the view was written over it."""
     reply: Sequence[Any]
-    """It is empty if the call failed, or the adapter cannot see it."""
+    """This is the model's reply. It is empty if the call failed, or the adapter cannot see it."""
     tokens: int
+    """This is the size of the view, without system messages."""
     signals: Signals
+    """This is what the trigger was told."""
     decision: Decision
+    """This is what was decided."""
     shadows: Mapping[str, Decision]
+    """This is what each shadow would have decided, by its name."""
     boundaries: Sequence[BoundaryRecord]
-    """Those made on this step: none, one, or two after an overflow."""
+    """These are the boundaries that the step made: none, one, or two after an overflow."""
     in_force: str | None
-    """The id of the boundary whose summary is in the view."""
+    """This is the id of the boundary whose summary is in the view."""
     graph_state: GraphState | None
-    """It is taken only at a boundary."""
+    """This is the rest of the graph's state, as JSON data. It is taken only at a boundary."""
     has_thread_id: bool = True
-    """If it is false, `thread` is only a name for this run."""
+    """If this is false, the call had no thread id, and `thread` is only a name for this run."""
     replaces_transcript: bool = False
-    """Whether this graph's views are written over its transcript."""
+    """This says whether the graph's views are written over its transcript."""
     calls: Sequence[CallRecord] = ()
-    """There is one, or two if the provider refused the first view as too large."""
+    """These are the views that were sent: one, or two if the provider refused the first as too large."""
     frame_tokens: int = 0
-    """The size of the system messages and the tools, which `tokens` leaves out."""
+    """This is the size of the system messages and the tools, which `tokens` leaves out."""
     deployment: Deployment | None = None
-    """What the compactor was running. `policy` is that policy, its canary's, or this call's own."""
+    """This is the compactor's main `policy`, and `since` when it has run that. A canary's step has it too."""
 
 
 @runtime_checkable
 class Recorder(Protocol):
+    """Is told of every step. `BoundaryLog` is one, and so is any object with a `record` method."""
+
     def record(self, step: StepRecord, /) -> None:
-        """This runs on the agent's own thread or event loop, so it must not block. What it raises is only logged."""
+        """Take note of a step, after the agent's model has been called.
+
+        This runs on the agent's own thread or event loop, so it must not block. What it raises is only logged.
+        """

@@ -27,19 +27,30 @@ _Weight = Annotated[float, Field(ge=-_LARGEST_WEIGHT, le=_LARGEST_WEIGHT)]
 
 
 class Ranking(BaseModel):
-    """Orders literals by the chance that the agent uses them again, for each token that they take. `tune` makes one.
+    """Orders literals by the chance that the agent uses them again, for each token that they take.
 
-    The log odds of that chance are `bias` plus the weight of each of the literal's traits, times its amount.
+    `tune` learns one and writes it as JSON, which holds no value from any conversation. Using it needs no scikit-learn.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     format: int = _FORMAT
+    """This is the version of the file's format."""
     bias: _Weight
+    """This is the log odds that a literal is used again, before its traits are counted."""
     weights: dict[str, _Weight]
+    """Each trait of a literal adds its weight here, times its amount, to the log odds."""
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Ranking":
+        """Read a ranking from a file.
+
+        Args:
+            path: The JSON file that `tune` wrote.
+
+        Raises:
+            SettingsError: The file cannot be read, or is not a ranking.
+        """
         try:
             data = json.loads(Path(path).read_text("utf-8-sig"))
             found = data.get("format") if isinstance(data, dict) else None
@@ -58,6 +69,7 @@ class Ranking(BaseModel):
 
     @cached_property
     def hash(self) -> str:
+        """This is a digest of the ranking, which is part of its policy's hash."""
         return digest(str(self))[:_HASH_LENGTH]
 
     def _order(self, literals: Sequence[LiteralValue], step: int, parameters: Collection[str]) -> list[LiteralValue]:

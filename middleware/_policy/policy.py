@@ -22,22 +22,29 @@ from .kinds import changed_settings, describe
 
 @dataclass(frozen=True)
 class Policy:
+    """Says when and how to compact, as one value that can be saved, loaded and swapped."""
+
     trigger: Trigger
+    """This decides when to compact."""
     compressor: Compressor
+    """This writes what replaces the folded turns."""
     _: KW_ONLY
     name: str = "policy"
+    """This names the policy in events, logs and reports."""
     shadows: Mapping[str, Trigger] = field(default_factory=dict)
-    """Triggers, by name, that are asked and logged but never act."""
+    """These triggers, by name, are asked at every step and logged, but never act."""
     canary: "Canary | None" = None
+    """This gives a share of the threads to a second policy."""
     tool_kinds: Mapping[str, str] = field(default_factory=dict)
-    """It maps each tool whose name would mislead a risk model's features to "read", "write" or "session"."""
+    """This maps a tool's name to "read", "write" or "session", where the name would mislead a guess."""
     shares: Shares = field(default_factory=Shares)
+    """This says how the budget is divided between the parts of a view."""
     ranking: Ranking | None = None
-    """The order of literals that `tune` has learnt, in place of the built-in one."""
+    """This is the order of literals that `tune` has learnt. Without one, the built-in order is used."""
     paused: bool = False
-    """It stops all compaction: also a canary's, that of a call's own policy, and one that is asked for."""
+    """This stops all compaction: also a canary's, that of a call's own policy, and one that is asked for."""
     withdrawn: Sequence[str] = ()
-    """The hashes of policies whose summaries no thread may go on using."""
+    """No thread may go on using a summary that was written under a policy with one of these hashes."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.shadows, Mapping):
@@ -63,7 +70,16 @@ class Policy:
 
     @staticmethod
     def load(path: str | PathLike[str], model: Any = None) -> "Policy":
-        """Read a policy file. `model` writes the summaries, if the policy has any."""
+        """Read a policy file once. To follow its edits, give its path to a `Compactor` instead.
+
+        Args:
+            path: The TOML file.
+            model: The chat model that writes the summaries, or its name as "provider:model". A policy that writes none
+                needs no model.
+
+        Raises:
+            SettingsError: The file, or one that it names, cannot be used.
+        """
         from .files import PolicyReader
 
         if not isinstance(path, str | PathLike):
@@ -71,14 +87,18 @@ class Policy:
         return PolicyReader(model).load(Path(path))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a policy file, with the files that it names beside it."""
+        """Write a policy file. Any prompt, ranking or risk model that it names is written beside it.
+
+        Args:
+            path: The TOML file to write.
+        """
         from .files import save
 
         save(self, Path(path))
 
     @cached_property
     def hash(self) -> str:
-        """It covers only what acts, so that adding a shadow or promoting a canary leaves it the same."""
+        """This identifies what the policy does. Its name, model, shadows and canary do not change it."""
         parts = [describe(self.trigger), describe(self.compressor), *sorted(self.tool_kinds.items())]
         if shares := changed_settings(self.shares):
             parts.append(shares)
@@ -114,12 +134,14 @@ class Policy:
 
 @dataclass(frozen=True)
 class Canary:
-    """A second policy, for a share of threads. Raising the share moves no thread back."""
+    """Gives a share of the threads to a second policy. A thread gets the same policy in every process."""
 
     policy: Policy
+    """This is the policy to try. It cannot have a canary of its own."""
     share: float
+    """This is the share of threads that get it, from 0 to 1. Raising it moves no thread back."""
     draw: str = ""
-    """A name for this experiment. Canaries with different names get independent sets of threads."""
+    """This is any name for the experiment. Canaries with different names get independent sets of threads."""
 
     def __post_init__(self) -> None:
         require_share("the canary's share", self.share)

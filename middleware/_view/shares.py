@@ -7,19 +7,22 @@ from .._errors import SettingsError
 
 @dataclass(frozen=True, kw_only=True)
 class Shares:
-    """The most that each part of a view may take after a boundary, as a share of the budget.
+    """Sets the most that each part of a view may take after a boundary, as a share of the budget.
 
-    What must stay verbatim, such as the user's open request, takes what it needs before any of these.
+    What must stay verbatim, such as the user's open request, takes what it needs before any of these. The shares must
+    not add up to more than 1.
     """
 
     user_messages: float = 1 / 10
-    """The user's earlier messages, word for word."""
+    """This share is for the user's earlier messages, word for word."""
     summary: float = 1 / 4
+    """This share is for the summary that the compressor writes."""
     calls: float = 1 / 16
-    """A line for each folded call."""
+    """This share is for the list of tool calls that were folded, a line for each."""
     literals: float = 1 / 10
+    """This share is for exact values, such as ids and paths."""
     recent_turns: float = 1 / 5
-    """The turns just before the newest, word for word, to the nearest whole turn."""
+    """This share is for the turns just before the newest, word for word, to the nearest whole turn."""
 
     def __post_init__(self) -> None:
         for name, share in asdict(self).items():

@@ -29,41 +29,53 @@ class TapeEvaluation(BaseModel):
 
 
 class Adaptation(BaseModel):
-    """The result of `adapt`. Each step of the method fills in its own part."""
+    """Holds what `adapt` did and found, as `adaptation.json` does."""
 
     format: int = 1
+    """This is the version of the file's format."""
     method: str = "pair"
+    """This is "pair", "acon-ut" or "acon-utco"."""
     mode: str
+    """This is "live" or "tape"."""
     optimiser: str
+    """This names the model that rewrote the prompt, or is "rules"."""
     verdict: str = ""
+    """This is the conclusion, in words."""
     changed: bool = False
-    """Whether `prompt` is a new one. By default that takes a proven gain."""
+    """This says whether `prompt` is a new one. By default that takes a proven gain."""
     proven: bool = False
-    """Whether held-out tasks show that the winner of selection is better than the start."""
+    """This says whether held-out tasks show that the winner of selection is better than the start."""
     warnings: list[str] = []
+    """These say where the data was too little to show a gain."""
     start: str
-    """The prompt that adaptation started from."""
+    """This is the text of the prompt that adaptation started from."""
     prompt: str
-    """The prompt to deploy."""
+    """This is the text of the prompt to deploy."""
     rules: list[Rule] = []
+    """These are the rules that the winner added to the prompt, each with its `text`."""
     unproven: str = ""
-    """The prompt that won selection, if it was not accepted."""
+    """This is the text of the prompt that won selection, if it was not accepted."""
     tool_kinds: dict[str, str] = {}
-    """The start's, by which tape told writes from reads."""
+    """These are the starting policy's tool kinds, by which tape told writes from reads."""
     verification: dict[str, Any] = {}
+    """These are the replay's figures, as `Replay.figures()` gives them."""
     evidence: list[Evidence] = []
+    """This says, for each harmful boundary, what the agent lacked and did otherwise after it."""
     contrasted: list[str] = []
-    """For ACON, the tasks that passed with the full history and failed compressed."""
+    """For ACON, these are the tasks that passed with the full history and failed compressed."""
     analyses: list[str] = []
+    """These are the optimiser's diagnoses."""
     refused: list[str] = []
-    """Why each candidate that stayed invalid was refused."""
+    """These say why each candidate that stayed invalid was refused."""
     selection: list[Entrant] = []
+    """These are the prompts that took part in selection, each with its `name` and its `figures`."""
     winner: int = 0
-    """The winner's place in `selection`."""
+    """This is the winner's place in `selection`. The start is at 0."""
     evaluation: list[Score] = []
-    """How the start and the winner did on the test tasks."""
+    """This is how the start and the winner did on a suite's test tasks."""
     tape_evaluation: TapeEvaluation | None = None
+    """On tape, this is how they did on held-out tasks. Its `harm` is the winner's minus the start's."""
     idle_passes: list[str] = []
-    """The test tasks on which doing nothing passes."""
+    """These are the test tasks on which doing nothing passes."""
     tokens: dict[str, int] = {}
-    """What each phase cost."""
+    """This has the tokens that each phase spent."""

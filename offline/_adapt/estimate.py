@@ -61,20 +61,24 @@ class _Draws(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """What a run would cost, if the assumptions hold."""
+    """Says what a run would cost, if its assumptions hold."""
 
     tokens: dict[str, int]
-    """The tokens of each phase."""
+    """This has the tokens of each phase."""
     continuations: int
+    """This is how many continuations would be drawn."""
     assumptions: str
+    """This says in words what the estimate takes for granted."""
     dollars: float | None = None
-    """The total at list prices with no cache, if every model that spends is named and has a known price."""
+    """This is the total at list prices with no cache, if every model that spends is named and has a known price."""
     warnings: list[str] = field(default_factory=list)
+    """These say why the run may not be worth its cost, such as too few tasks."""
     without_harm: "Estimate | None" = None
-    """What the run would cost if it found no harm, where that is less."""
+    """This is what the run would cost if it found no harm, where that is less."""
 
     @property
     def total(self) -> int:
+        """This is the sum of the tokens of all phases."""
         return sum(self.tokens.values())
 
 

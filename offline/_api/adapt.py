@@ -60,11 +60,35 @@ def adapt(
     limits: Limits | None = None,
     progress: Progress | None = None,
 ) -> Adaptation:
-    """Adapt the policy's prompt on a suite, on a log with a suite, or on a log with `agent_model`.
+    """Find the boundaries that did harm, and rewrite the compression prompt so that they would not (PAIR).
 
-    `model` writes the summaries of a policy file, and is the optimiser unless `optimiser` is another model or "rules".
-    On tape, summaries are written again with the settings of the application's `compactor`, such as `never_keep`.
-    The winner of selection is accepted if held-out tasks prove it, or with `accept="winner"`, whatever they show.
+    Give a `suite`, a `log` with a `suite`, or a `log` with an `agent_model`. With a real model it can spend tens of
+    millions of tokens, so call `estimate_adaptation` first.
+
+    Args:
+        policy: The policy whose prompt is the start, or the path of its file.
+        out: The folder for `policy.toml`, `report.html` and the other results. Running again resumes.
+        suite: Your tasks, on which boundaries are replayed live and prompts are tested.
+        log: The path or URL of a log to take the boundaries from. Without one, they are collected by running the
+            suite's training tasks.
+        model: The chat model that writes the summaries for a policy file, or its name as "provider:model".
+        agent_model: The agent's chat model or its name, for replay on tape where there is no suite.
+        compactor: Your application's compactor. On tape, summaries are written again with its settings, such as
+            `never_keep`.
+        optimiser: The chat model that rewrites the prompt, or "rules" to do that with no model. By default it is
+            `model`, or rules if there is none.
+        method: Either "pair", or one of the baselines "acon-ut" and "acon-utco", which need a suite and a model.
+        lock: Keeps a baseline to the prompt's structure, as PAIR always is.
+        schedule: Shares out the replays: "lean", or the paper's "halving". By default a new run is lean, and a resumed
+            one keeps what it began with.
+        accept: With "proven", the prompt changes only if held-out tasks show a gain. With "winner", the best candidate
+            is accepted whatever they show, as in the paper.
+        runs: How many times to run each test task.
+        seed: Breaks ties, and picks what is held out.
+        is_error: Is given a tool's message, and says whether the call failed. By default it did if its status is an
+            error or its text starts with "Error".
+        limits: How much the run may spend, and how much it does at once.
+        progress: Is called with the phase, how many pieces are done, how many there are, and the tokens spent.
     """
     start = starting_policy(policy, model, suite, log)
     optimiser = _optimiser(optimiser, model)

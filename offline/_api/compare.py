@@ -32,9 +32,17 @@ def compare(
     limits: Limits | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Run each policy on the suite's test tasks, and compare every later one with the first.
+    """Run each policy on a suite's test tasks, and compare every later policy with the first.
 
-    With `budgets`, each policy runs at each of them. With `out`, the run can be resumed, and leaves a report there.
+    Args:
+        suite: Your tasks.
+        policies: The policies, or the paths of their files.
+        model: The chat model that writes the summaries for policy files, or its name as "provider:model".
+        runs: How many times to run each task.
+        budgets: Each policy that has a budget is run at each of these.
+        out: A folder for `comparison.json` and `report.html`. With one, running again resumes.
+        limits: How much the run may spend, and how much it does at once.
+        progress: Is called with the phase, how many pieces are done, how many there are, and the tokens spent.
     """
     require_count("runs", runs)
     entrants, series = entrants_for(suite, policies, model, budgets)

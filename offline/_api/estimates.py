@@ -29,7 +29,19 @@ def estimate_adaptation(
     schedule: str = "lean",
     seed: int = 0,
 ) -> Estimate:
-    """Return roughly what `adapt` would cost with the same arguments. `agent_model` serves only for its price."""
+    """Return roughly what `adapt` would cost with the same arguments. It calls no model and needs no key.
+
+    Args:
+        policy: The policy whose prompt is the start, or the path of its file.
+        suite: Your tasks. With no log, sizes are guessed from an episode's `max_steps` and the budget.
+        log: The path or URL of a log, from whose boundaries sizes are read.
+        model: The model that would write the summaries.
+        agent_model: The agent's model. Only its price is used.
+        optimiser: The model that would rewrite the prompt, or "rules". By default it is `model`.
+        runs: How many times each test task would be run.
+        schedule: Either "lean" or "halving".
+        seed: Picks what would be held out.
+    """
     require_schedule(schedule)
     start = starting_policy(policy, _uncalled(model), suite, log)
     cases = None

@@ -25,9 +25,15 @@ def sweep(
     agent_model: str | None = None,
     out: str | PathLike[str] | None = None,
 ) -> Sweep:
-    """Simulate each compactor, by name, and find the cheapest that keeps the share `keep` of needed details.
+    """Simulate several compactors, and find the cheapest that keeps enough of what the agent needed.
 
-    `agent_model` sets the prices, in place of the model that each conversation names. `out` is an HTML file to write.
+    Args:
+        conversations: The conversations. Only one is in memory at a time if they come from `stream_conversations`.
+        compactors: The compactors to try, each under a name.
+        keep: The share of needed details that a compactor must keep to be recommended.
+        agent_model: The model whose prices to use, as "provider:model". It is not called. By default it is the model
+            that each conversation names.
+        out: An HTML file to write the report to.
     """
     _require_file(out)
     return _reported(sweep_of(conversations, compactors, keep=keep, agent_model=agent_model), out)

@@ -27,10 +27,23 @@ def train_trigger(
     ceiling: int | None = None,
     policy: Policy | str | PathLike[str] | None = None,
 ) -> Judgement:
-    """Fit a risk model to the log's boundaries, and return how well it does on held-out tasks.
+    """Fit a risk model to a log's boundaries, and return how well it does on held-out tasks.
 
-    The model is written to `out`, and its report beside it with the suffix .html. The label "hindsight" needs no
-    replay. `ceiling` and `policy` say how the trigger would be run, for the comparison with a plain budget.
+    It takes at least 8 tasks, and a weak signal needs a hundred or more.
+
+    Args:
+        log: The log that holds the boundaries. Replay it first, unless the label is "hindsight".
+        out: The JSON file to write the model to. Its report is written beside it, with the suffix `.html`.
+        label: What marks a boundary as harmful. "burden" is more wasted calls among the next three actions. "hazard" is
+            lost reward and "steps" is extra steps, which both need live replay. "hindsight" is a proxy that needs no
+            replay: the recorded run went on to need something that was dropped.
+        retain: The threshold is the lowest at which this share of the boundaries still compacts.
+        audit: The feature to check in the report, for whether it only stands for how far a run has gone.
+        mode: Either "live" or "tape", where the log has both. By default it is the one that has more.
+        seed: Decides which tasks are held out together.
+        ceiling: The ceiling that you would run the trigger with, for the comparison with a plain budget. By default it
+            is twice the budget.
+        policy: The policy that the log was recorded under, or the path of its file, for the same comparison.
     """
     if label not in (*REPLAY_LABELS, HINDSIGHT):
         raise ValueError(f"the label is 'burden', 'hazard', 'steps' or 'hindsight', not {label!r}")

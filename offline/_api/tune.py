@@ -35,10 +35,18 @@ def tune(
     limit: int = DEFAULT_LIMIT,
     progress: Progress | None = None,
 ) -> Tuning:
-    """Learn a ranking of literals and the view's shares from recorded runs, and write a policy to the folder `out`.
+    """Learn from recorded runs what to keep, and write a policy that is ready to deploy. It calls no model.
 
-    `recorded` is conversations, a boundary log, or the paths of either or of traces. With more than `limit`
-    conversations, that many are drawn at random. The policy written is the start unless tuning clearly helps.
+    It learns a ranking of literals and the view's shares. The policy written is the start itself, unless tuning clearly
+    helps on held-out tasks.
+
+    Args:
+        recorded: Conversations, a `BoundaryLog`, or the paths of conversations, traces or a log.
+        policy: The policy to start from, or the path of its file.
+        out: The folder in which to write `policy.toml`, `tuning.json` and `report.html`.
+        seed: Decides which tasks are held out together, and which conversations are drawn.
+        limit: With more conversations than this, so many are drawn at random.
+        progress: Is called with the phase, how much of it is done, and how much there is.
     """
     require_count("limit", limit)
     require_count("seed", seed, least=0)

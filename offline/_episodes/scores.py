@@ -27,20 +27,27 @@ _TIE = 1e-9
 
 
 class Difference(BaseModel):
-    """This policy's figure minus the first's, over the same tasks."""
+    """Is one policy's figure minus the first policy's, over the same tasks."""
 
     mean: float
+    """This is the mean difference over tasks."""
     interval: Interval
+    """This is its 95% bootstrap interval."""
     p: float
-    """The p-value of the exact two-sided sign test, on the tasks that differ."""
+    """This is the p-value of the exact two-sided sign test, on the tasks that differ."""
 
     @classmethod
     def of(cls, gaps: Sequence[float]) -> "Difference":
-        """Test a list of differences, one for each task."""
+        """Test a list of differences.
+
+        Args:
+            gaps: One difference for each task.
+        """
         return cls(mean=fmean(gaps), interval=interval(gaps), p=sign_test(gaps))
 
     @property
     def is_noise(self) -> bool:
+        """This is true unless both the interval and the sign test show a difference."""
         low, high = self.interval
         return self.p >= _SIGNIFICANCE or low <= 0 <= high
 
@@ -51,46 +58,63 @@ class Difference(BaseModel):
 
 
 class Score(BaseModel):
-    """How one policy did. Steps, boundaries and tokens are means over its runs."""
+    """Holds how one policy did on a suite's tasks."""
 
     name: str
+    """This is the policy's name."""
     policy_hash: str
+    """This is the policy's hash."""
     tasks: int
+    """This counts the tasks that were scored."""
     runs: int
+    """This is how many times each task was run."""
     accuracy: float
-    """The share of runs that passed, which takes a reward of 1."""
+    """This is the share of runs that passed, which takes a reward of 1."""
     accuracy_sd: float
-    """The standard deviation between repeats of the whole set of tasks."""
+    """This is its standard deviation between repeats of the whole set of tasks."""
     accuracy_interval: Interval
+    """This is its 95% bootstrap interval over tasks."""
     pass_hat: list[float]
-    """Pass^k, the chance that k runs of a task all pass, for k from 1 to `runs`."""
+    """This is Pass^k, the chance that k runs of a task all pass, for k from 1 to `runs`."""
     pass_hat_interval: Interval
+    """This is the 95% bootstrap interval of the last of those."""
     pass_at: list[float]
-    """Pass@k, the chance that at least one of k runs passes, for the same k."""
+    """This is Pass@k, the chance that at least one of k runs passes, for the same k."""
     reward: float
+    """This is the mean reward."""
     steps: float
+    """This is the mean number of calls of the agent's model in a run."""
     boundaries: float
+    """This is the mean number of boundaries in a run."""
     fallbacks: float
-    """The boundaries in a run at which `Extract()` stood in for the policy's compressor."""
+    """This is the mean number of those at which `Extract()` stood in for the policy's compressor."""
     peak_input: float
+    """This is the mean size of a run's largest request, in tokens."""
     total_tokens: float
+    """This is the mean number of tokens that a run spent, with the compressor's and without a simulated user's."""
     named_scores: dict[str, float] = {}
+    """These are the means of the episodes' own `named_scores`."""
     against_first: dict[str, Difference] = {}
-    """It has "reward" only where some run earned a part of the reward."""
+    """These are the differences from the first policy. "reward" is there only if a run earned a part of it."""
 
 
 class Comparison(BaseModel):
-    """What `compare` found, as `comparison.json` holds it."""
+    """Holds what `compare` found, as `comparison.json` does."""
 
     format: int = 1
+    """This is the version of the file's format."""
     suite: str
+    """This is the suite's name."""
     policies: list[Score]
+    """This is how each policy did, at each budget."""
     series: list[str]
-    """For each of `policies`, the name of the one that was given, before any sweep of its budget."""
+    """For each of `policies`, this names the policy that was given, before its budget was varied."""
     idle_passes: list[str]
-    """The tasks on which doing nothing passes."""
+    """These are the tasks on which doing nothing passes."""
     findings: list[str]
+    """These sentences say what to conclude."""
     tokens: int
+    """This is how many tokens the comparison spent."""
 
 
 def pass_hat(passed: Sequence[bool], k: int) -> float:

@@ -35,27 +35,52 @@ _OPTIONS = (
 
 
 class Episode(Protocol):
-    """One attempt at a task, in an environment of its own.
+    """Is one attempt at a task, in an environment of its own. Several run at once, in threads.
 
-    An empty `input` lets the simulated user speak first. It may also have `max_steps` (default 50), `config`,
-    `context`, `compactor_options`, `reply(state)`, `named_scores(state)`, `snapshot()` with `restore(bytes)`, and
-    `close()`.
+    Besides the members below, it may have `max_steps` (50 by default), `config`, `context`, `compactor_options`,
+    `reply(state)`, `named_scores(state)`, `snapshot()` with `restore(bytes)`, and `close()`. The guide to evaluating on
+    your own tasks describes them.
     """
 
     input: dict[str, Any]
+    """This is the graph's first input. Leave it empty for the simulated user to speak first."""
     tools: Sequence[BaseTool]
+    """These are the graph's tools, with which the environment is restored for a replay."""
 
-    def graph(self, compactor: Compactor) -> CompiledStateGraph[Any, Any, Any, Any]: ...
+    def graph(self, compactor: Compactor) -> CompiledStateGraph[Any, Any, Any, Any]:
+        """Return your compiled graph with a compactor in it. pairctx gives it a checkpointer.
 
-    def reward(self, state: dict[str, Any]) -> float: ...
+        Args:
+            compactor: The compactor to put in the graph, by any adapter.
+        """
+
+    def reward(self, state: dict[str, Any]) -> float:
+        """Score the attempt from 0 to 1. A run passes at 1.
+
+        Args:
+            state: The graph's last state.
+        """
 
 
 class Suite(Protocol):
-    """The user's tasks, in the splits "train" and "test", and a way to start an attempt at each."""
+    """Lets pairctx run your agent on your tasks and score it. Any object with these two methods is one.
 
-    def tasks(self, split: str) -> Sequence[str]: ...
+    Stored work is reused for a suite with the same class name, or the same `name` if it has one.
+    """
 
-    def episode(self, task: str) -> Episode: ...
+    def tasks(self, split: str) -> Sequence[str]:
+        """Return the names of the tasks in a split.
+
+        Args:
+            split: Either "train" or "test".
+        """
+
+    def episode(self, task: str) -> Episode:
+        """Start a fresh attempt at a task.
+
+        Args:
+            task: One of the names that `tasks` returns.
+        """
 
 
 def load_suite(spec: str, agent_model: str | None = None) -> Suite:

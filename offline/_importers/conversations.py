@@ -22,15 +22,20 @@ _ID_LENGTH = 12
 
 @dataclass(frozen=True)
 class Conversation:
-    """A recorded transcript, with the tools that its agent had and, if they are known, its task and reward."""
+    """Is a recorded transcript, with the tools that its agent had and, if they are known, its task and reward."""
 
     id: str
+    """This is the thread's id, or else the trace's. A subagent's is named after it, as in `chat-7/researcher`."""
     messages: Sequence[BaseMessage]
+    """These are the messages, in order."""
     tools: Sequence[dict[str, Any]] = ()
+    """These are the schemas of the agent's tools, in OpenAI's form."""
     task: str | None = None
+    """Runs of one task share this name, so that one is never held out from another."""
     reward: float | None = None
+    """This is how well the run did: a trace's only score, or among several the one named `reward`."""
     model: str | None = None
-    """This is the name of the agent's model, if the record gives it."""
+    """This is the name of the agent's model, if the record gives it. A log does not keep it."""
     scores: Mapping[str, float] = field(default_factory=dict, hash=False)
     """These are a trace's numeric scores, by name."""
     notes: Sequence[str] = ()

@@ -22,16 +22,27 @@ Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 
 def read_conversations(path: Paths) -> list[Conversation]:
-    """Read conversations or traces from a file, a folder, or a list of those. The format is recognised.
+    """Read conversations or traces into a list. Their format is recognised.
 
-    A trace that cannot be read is skipped with a `TraceWarning`. `FileFormatError` is raised if nothing can be read,
-    and for any fault in a lone file of plain conversations.
+    A trace that cannot be read is skipped with a `TraceWarning`.
+
+    Args:
+        path: A file, a folder, or a list of those.
+
+    Raises:
+        FileFormatError: Nothing can be read, or a lone file of plain conversations has a fault.
     """
     return list(_conversations(path))
 
 
 def stream_conversations(path: Paths) -> Iterable[Conversation]:
-    """Read as `read_conversations` does, into a temporary file. Each loop over the result loads one at a time."""
+    """Read as `read_conversations` does, for more data than fits in memory.
+
+    The conversations are kept in a temporary file. Each loop over the result loads one at a time.
+
+    Args:
+        path: A file, a folder, or a list of those.
+    """
     return _OnDisk(_conversations(path))
 
 

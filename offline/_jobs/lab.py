@@ -34,15 +34,19 @@ _HEADROOM = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """How much a run may spend, and how and where its work is done."""
+    """Says how much a run of `replay`, `adapt` or `compare` may spend, and where its work is done."""
 
     max_tokens: int | None = None
-    """The most that the whole run may spend, resumptions included."""
+    """A model call that might take the total past this is not made, and the run ends with `Stopped`.
+
+    For a run that has a folder, the total includes its resumptions.
+    """
     concurrency: int = 4
+    """This is how many episodes and continuations run at once."""
     timeout: float = 600
-    """The seconds allowed for one continuation or episode. One that takes longer counts as an outage."""
+    """Each of those may take this many seconds. One that takes longer is left out, and tried again by the next run."""
     scheduler: str | None = None
-    """The address of a Dask scheduler, whose workers then do the work."""
+    """This is the address of a Dask scheduler, whose workers then do the work. It needs the `dask` extra."""
 
     def __post_init__(self) -> None:
         require_count("concurrency", self.concurrency)

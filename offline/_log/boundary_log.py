@@ -46,14 +46,18 @@ _OPEN_SECONDS = 1  # how long a new recorder waits for its database before it go
 
 
 class BoundaryLog:
-    """A recorder that writes to a SQLite file or a `postgresql://` URL, and reads from it.
+    """Records what compaction does, in SQLite or PostgreSQL, and reads it back.
+
+    Give it to a `Compactor` as its `recorder`. A background thread writes, so the agent never waits for the database.
+    Close it, or use it in a `with` block.
 
     Args:
-        redact: Rewrites each text before it is written: `Placeholders(...)`, or a function of your own.
-        sample: The share of threads to record.
-        buffer: How many steps may wait for the database. Any more are dropped, and counted.
-        create: False refuses a log that does not exist yet.
-        retention: Threads that have been idle for this long are erased, while this process records.
+        path_or_url: The path of a SQLite file, or a `postgresql://` URL, which needs the `postgres` extra.
+        redact: Rewrites each text before it is written. Give `Placeholders(...)`, or a function from text to text.
+        sample: The share of threads to record, from 0 to 1.
+        buffer: How many steps may wait for the database. Any more are dropped, and counted in `dropped`.
+        create: With `False`, a log that does not exist yet is refused.
+        retention: Threads that have been idle for this long are erased, for as long as this process records.
     """
 
     def __init__(
@@ -95,10 +99,11 @@ class BoundaryLog:
 
     @property
     def dropped(self) -> int:
-        """How many steps and outcomes this process could not record."""
+        """This counts the steps and outcomes that this process could not record."""
         return self._writer.dropped
 
     def record(self, step: StepRecord, /) -> None:
+        """Queue a step to be written. The compactor calls this."""
         if not self._is_sampled(step.thread):
             return
         messages = self._transcripts.update(step)
@@ -111,9 +116,12 @@ class BoundaryLog:
         self._put(step.thread, lambda encoder: encoder.step(pending), sent, pending.step)
 
     def record_outcome(self, thread: object, outcome: float | Mapping[str, float], **details: Any) -> None:
-        """Say how a thread ended, as a number or a bool: higher is better. A later call replaces an earlier one.
+        """Say how a thread ended. A later call replaces an earlier one.
 
-        A mapping gives several outcomes, each under its name.
+        Args:
+            thread: The thread's id.
+            outcome: A number or a bool, where higher is better. A mapping gives several outcomes, each under its name.
+            **details: Anything else to keep with the outcome, such as who rated it.
         """
         named = dict(outcome) if isinstance(outcome, Mapping) else {MAIN_OUTCOME: outcome}
         for name, value in named.items():
@@ -131,7 +139,12 @@ class BoundaryLog:
             self._put(str(thread), lambda encoder: encoder.named_outcomes(named, data))
 
     def tag(self, thread: object, tags: Tags) -> None:
-        """Add tags to a thread: one, a list of them, or a mapping, whose items become "key=value"."""
+        """Add tags to a thread, so that it can be selected or erased by them.
+
+        Args:
+            thread: The thread's id.
+            tags: One tag, a list of them, or a mapping, whose items become "key=value".
+        """
         texts = tags_in(tags)
         if not texts:
             raise ValueError("name the tags to add")
@@ -140,11 +153,22 @@ class BoundaryLog:
             self._put(str(thread), lambda encoder: encoder.tags(texts))
 
     def flush(self, timeout: float = 30) -> None:
-        """Return once all that was recorded so far is on disk or counted as dropped; else raise `LogError`."""
+        """Wait until all that was recorded so far is on disk, or is counted as dropped.
+
+        Args:
+            timeout: How many seconds to wait.
+
+        Raises:
+            LogError: The database did not take it in time.
+        """
         self._writer.flush(timeout)
 
     def close(self, timeout: float = 30) -> None:
-        """Flush, and close the database. What cannot be written in time is dropped, and logged."""
+        """Flush, and close the database. What cannot be written in time is dropped, and that is logged.
+
+        Args:
+            timeout: How many seconds to wait.
+        """
         self._writer.close(timeout)
 
     def __enter__(self) -> Self:
@@ -154,12 +178,20 @@ class BoundaryLog:
         self.close()
 
     def boundaries(self, selection: Selection = _EVERYTHING) -> Iterator[Boundary]:
-        """Yield the boundaries thread by thread, each thread's in order. One thread is in memory at a time."""
+        """Yield the boundaries thread by thread, each thread's in order. One thread is in memory at a time.
+
+        Args:
+            selection: The part of the log to read. By default it is all of it.
+        """
         for thread in self._threads(selection):
             yield from thread.boundaries(selection)
 
     def boundary(self, id: str) -> Boundary:
-        """Return the boundary with this id, or the only one whose id starts with it."""
+        """Return one boundary.
+
+        Args:
+            id: The boundary's id, or enough of its start to tell it from the others.
+        """
         self.flush()
         prefix = id.lower()
         found = []
@@ -174,7 +206,11 @@ class BoundaryLog:
         return found[0]
 
     def decisions(self, selection: Selection = _EVERYTHING) -> Iterator[dict[str, Any]]:
-        """Yield the steps at which compaction was deferred, or a shadow would have compacted."""
+        """Yield the steps at which compaction was deferred, or a shadow would have compacted, as JSON data.
+
+        Args:
+            selection: The part of the log to read. By default it is all of it.
+        """
         for thread in self._threads(selection):
             for step in thread.of(StepRow, selection):
                 if step.features is not None:
@@ -183,7 +219,11 @@ class BoundaryLog:
                     yield decision
 
     def timeline(self, thread: object) -> Timeline:
-        """Return each call of the model in a thread, with the view that it was sent."""
+        """Return each call of the model in a thread, with the view that it was sent.
+
+        Args:
+            thread: The thread's id.
+        """
         self.flush()
         found = self._thread(str(thread))
         if not found.rows:
@@ -191,7 +231,11 @@ class BoundaryLog:
         return timeline_of(found)
 
     def by_policy(self, selection: Selection = _EVERYTHING) -> list[dict[str, Any]]:
-        """Return totals for each policy. The outcome of a thread that saw several policies is counted apart."""
+        """Return totals for each policy. The outcome of a thread that saw several policies is counted apart.
+
+        Args:
+            selection: The part of the log to read. By default it is all of it.
+        """
         return total_arms(self._threads(selection), selection)
 
     def _unknown_threads(self) -> list[str]:
@@ -206,13 +250,22 @@ class BoundaryLog:
             return history_of(Registry(self._store, connection))
 
     def conversations(self, selection: Selection = _EVERYTHING) -> Iterator[Conversation]:
-        """Yield the whole conversations of each thread in which the selection takes something."""
+        """Yield the whole conversations of each thread in which the selection takes something.
+
+        Args:
+            selection: The part of the log to read. By default it is all of it.
+        """
         for thread in self._threads(selection):
             if thread.selected(selection):
                 yield from thread.conversations()
 
     def export(self, path: str | PathLike[str], selection: Selection = _EVERYTHING) -> dict[str, int]:
-        """Write JSON Lines that `import_from` restores. Returns how many threads and boundaries they hold."""
+        """Write a file that `import_from` restores, and return how many "threads" and "boundaries" it holds.
+
+        Args:
+            path: The JSON Lines file to write.
+            selection: The part of the log to write. By default it is all of it.
+        """
         if Path(path).resolve() == Path(self._store.name).resolve():
             raise ValueError(f"{path} is the log itself: export to another file")
         rows_by_thread = (thread.selected(selection) for thread in self._threads(selection))
@@ -227,10 +280,14 @@ class BoundaryLog:
         *,
         restore_erased: bool = False,
     ) -> dict[str, int]:
-        """Add an export, a file of conversations, or a checkpointer's threads: all of it, or on an error nothing.
+        """Add to the log, and return how many "threads" and "boundaries" were new. On an error nothing is added.
 
-        Threads that were erased from this log are left out with a `LogWarning`, unless `restore_erased` is true.
-        Returns how many threads and boundaries were new.
+        Args:
+            source: An export, a file or folder of conversations or traces, the SQLite file or PostgreSQL URL of a
+                LangGraph checkpointer, or `Conversation` objects.
+            messages_key: The key under which a checkpointer's state holds the transcript.
+            restore_erased: Also adds threads that were erased from this log. By default they are left out with a
+                `LogWarning`.
         """
         self.flush()
         rows = self._rows_in(source, messages_key)
@@ -244,7 +301,13 @@ class BoundaryLog:
         return _totals(after - before)
 
     def forget(self, *threads: object, tags: Tags = (), dry_run: bool = False) -> int:
-        """Erase the threads, or those that have all of the tags. Returns how many the log had."""
+        """Erase threads, by their ids or by their tags, and return how many of them the log had.
+
+        Args:
+            *threads: The ids of the threads to erase.
+            tags: In place of ids, erases every thread that has all of these tags.
+            dry_run: Only counts the threads, and erases nothing.
+        """
         if any(isinstance(thread, list | tuple | set) for thread in threads):
             raise TypeError("pass each thread as an argument of its own: forget(*threads)")
         texts = tags_to_match(tags)
@@ -257,7 +320,13 @@ class BoundaryLog:
         return erase(self._store, names, texts)
 
     def prune(self, older_than: timedelta, *, tags: Tags = (), dry_run: bool = False) -> int:
-        """Erase each thread that has all of the tags and has been idle for this long. Returns how many."""
+        """Erase the threads that have been idle for a time, and return how many there were.
+
+        Args:
+            older_than: How long ago a thread must last have had something recorded.
+            tags: Erases only threads that have all of these tags.
+            dry_run: Only counts the threads, and erases nothing.
+        """
         if not isinstance(older_than, timedelta):
             raise TypeError(f"older_than must be a timedelta, such as timedelta(days=30), not {older_than!r}")
         if older_than < timedelta(0):

@@ -43,9 +43,12 @@ _PLACEHOLDER_DIGITS = 12
 
 
 class Placeholders:
-    """Replaces each match of the patterns by a placeholder. Equal values get equal placeholders.
+    """Redacts a log: each match becomes a placeholder, and equal values get equal placeholders.
 
-    Give every process the same secret `key`. Without one, a value that can be guessed can be confirmed.
+    Args:
+        *patterns: Regular expressions for the text to replace.
+        key: A secret that the placeholders depend on. Give every process the same one. Without it, a value that can be
+            guessed can be confirmed from its placeholder.
     """
 
     def __init__(self, *patterns: str | re.Pattern[str], key: str = "") -> None:

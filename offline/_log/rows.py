@@ -36,8 +36,11 @@ class Strict(BaseModel):
 
 class Row(Strict):
     thread: str
+    """This is the id of the thread that it belongs to."""
     id: str
+    """This identifies it, and stays the same when a step is retried or an export is imported."""
     time: Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+    """This is when it was recorded, in UTC."""
 
     def _references(self) -> Iterator[str | None]:
         """Yield the ids of the content rows, in the same thread, that this row needs."""
@@ -116,46 +119,72 @@ class BoundaryFacts(Row):
     """Where and why a boundary was made, and what it cost."""
 
     previous: str | None
+    """This is the id of the boundary before it."""
     index: int
+    """This counts the thread's boundaries, from 1."""
     step: int
+    """This counts the replies that the agent had made before it."""
     task: str | None
+    """This is the thread's `pairctx_task`, which marks threads as runs of the same task."""
     checkpoint: str | None
+    """This is the id of the checkpoint that the step started from."""
     namespace: str
+    """This is LangGraph's checkpoint namespace, which tells subgraphs apart."""
     node: str | None
+    """This names the graph's node."""
     scheduled: list[str]
+    """These are the nodes that ran in that step of the graph."""
     messages_key: str
+    """This is the key under which the graph's state holds the transcript."""
     policy: str
+    """This is the name of the policy that made it."""
     policy_hash: str
+    """This is that policy's hash."""
     prompt_hash: str | None
+    """This is the hash of the compression prompt, if one was used."""
     model: str | None
+    """This names the agent's model, where it is known."""
     compressor_model: str | None
+    """This names the model that wrote the summary, if one did."""
     reason: str
+    """This says why the view was compacted, such as "budget"."""
     score: Figure
+    """This is the risk that the trigger estimated, if it gave one."""
     drivers: list[str]
+    """These are the features that moved that score most."""
     budget: int | None
+    """This is the trigger's budget, if it has one."""
     features: dict[str, Any]
+    """This is what `features(signals)` gave just before it."""
     tokens_before: int
+    """This is the size of the view before it."""
     tokens_after: int
+    """This is the size of the view after it."""
     fallback: str | None
+    """This says why `Extract()` stood in for the compressor, if it did."""
     seconds: float
+    """This is how long the compaction took."""
     usage: dict[Literal["calls", "input_tokens", "output_tokens"], int] = Field(min_length=3)
+    """This counts the compressor's model calls and their tokens."""
     converted: list[str]
-    """The keys of the state whose values were not plain JSON data."""
+    """These are the keys of the state whose values were not plain JSON data."""
     redacted: bool
+    """This says whether its texts were redacted on their way into the log."""
     simulated: bool
+    """This says whether a simulation made it."""
 
 
 class Resumption(BoundaryFacts):
     """What it takes to go on from a boundary, besides its messages."""
 
     replaced: bool
-    """Whether the view was written over the transcript."""
+    """This says whether the view was written over the transcript."""
     resumes_at: int
-    """The length of the transcript when the agent went on."""
+    """This is the length of the transcript when the agent went on."""
     outlines: dict[str, dict[str, Any]]
-    """Where the view was cut, for "pre" and "post". Empty if redacted."""
+    """This says where the view was cut, for "pre" and for "post". It is empty if the boundary is redacted."""
     snapshot: str | None = None
-    """The state of a suite's environment, in base64."""
+    """This is the state of a suite's environment, in base64, if one was taken."""
 
 
 class BoundaryRow(Resumption):

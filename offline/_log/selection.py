@@ -21,15 +21,18 @@ def tags_to_match(tags: Tags) -> list[str]:
 
 @dataclass(frozen=True)
 class Selection:
-    """Says which part of a log to take. A time with no zone is read as local time."""
+    """Says which part of a log to take. Every filter that is given must hold."""
 
     threads: Sequence[str] = ()
+    """This takes only the threads with these ids."""
     policy: str | None = None
-    """The policy's name or its hash."""
+    """This takes only what ran under the policy with this name or hash."""
     since: datetime | None = None
+    """This takes only what was recorded from this time on. A time with no zone is local."""
     until: datetime | None = None
+    """This takes only what was recorded before this time."""
     tags: Tags = ()
-    """A thread must have every one of them."""
+    """This takes only threads that have all of these tags. In a mapping, a value of `None` is an error."""
 
     def __post_init__(self) -> None:
         if isinstance(self.threads, str):

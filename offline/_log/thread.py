@@ -43,21 +43,28 @@ _OF_THE_THREAD = OutcomeRow | NamedOutcomeRow | TagRow | ArmRow
 
 
 class Boundary(Resumption):
-    """A logged boundary. Messages are in the form that the graph held them in."""
+    """Is one compaction, as the log holds it. Messages are in the form that the graph held them in."""
 
     transcript: list[Any]
+    """These are the thread's messages at the boundary."""
     pre: list[Any]
+    """This is the view before the boundary."""
     post: list[Any]
+    """This is the view after the boundary."""
     afterwards: list[Any]
-    """What followed, up to the next boundary."""
+    """These are the messages that followed, up to the next boundary."""
     system: list[str]
+    """These are the agent's system prompts, as far as the adapter saw them."""
     tools: list[dict[str, Any]]
+    """These are the schemas of the agent's tools, as far as the adapter saw them."""
     state: dict[str, Any]
+    """This is the rest of the graph's state, as JSON data."""
     outcome: float | None
+    """This is how the thread ended, if that was recorded."""
 
     @property
     def summary(self) -> str:
-        """All that the view shows for the folded turns: the compressor's text and the literals."""
+        """This is all that the view shows for the folded turns: the compressor's text and the literals."""
         # A redacted boundary has no outlines to say whether there is a block.
         if self.redacted or "block" in self.outlines["post"]:
             return block_in(self.post)
@@ -65,6 +72,7 @@ class Boundary(Resumption):
 
     @property
     def replayable_live(self) -> bool:
+        """This is false for a redacted or simulated boundary, which can only be replayed on tape."""
         return not (self.redacted or self.simulated)
 
     @property

@@ -16,27 +16,33 @@ from .thread import Boundary, Thread
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
-    """One call of the agent's model."""
+    """Describes one call of the agent's model in a thread's timeline."""
 
     time: datetime
+    """This is when the call was made."""
     step: int
-    """How many replies the agent had made. A retry has the same number, and each agent of a thread counts its own."""
+    """This counts the replies before it. A retry has the same number, and each agent of a thread counts its own."""
     node: str | None
+    """This names the graph's node, where that was recorded."""
     policy: str
+    """This is the name of the policy that the call ran under."""
     policy_hash: str
+    """This is that policy's hash."""
     tokens: int
+    """This is the size of the view, without system messages."""
     error: str | None
+    """This names the exception that the call raised, if it failed."""
     in_force: str | None
-    """The id of the boundary whose summary is in the view."""
+    """This is the id of the boundary whose summary is in the view."""
     boundary: Boundary | None
-    """The boundary that was made for this call."""
+    """This is the boundary that was made for this call, if one was."""
     is_exact: bool
-    """If it is false, the view was not recorded, and is put together from the boundary and the transcript."""
+    """If this is false, the view was not recorded, and is put together from the boundary and the transcript."""
     _read_view: Callable[[], list[Any]] = field(repr=False, compare=False)
 
     @cached_property
     def view(self) -> list[Any]:
-        """The messages that the model was sent, after the system prompt of its node."""
+        """These are the messages that the model was sent, after the system prompt of its node."""
         return self._read_view()
 
     def _facts(self) -> dict[str, Any]:
@@ -48,13 +54,23 @@ class Call:
 
 @dataclass(frozen=True)
 class Timeline:
+    """Lists what happened in one thread. `BoundaryLog.timeline` returns it."""
+
     thread: str
+    """This is the thread's id."""
     tags: list[str]
+    """These are the thread's tags."""
     outcomes: dict[str, float]
+    """These are the thread's outcomes, by name."""
     calls: list[Call]
+    """These are the calls of the agent's model, in order."""
 
     def at(self, time: datetime) -> Call:
-        """Return the latest call that had been made by then. A time with no zone is read as local time."""
+        """Return the latest call that had been made by a time.
+
+        Args:
+            time: The time to look at. One with no zone is local.
+        """
         made = [call for call in self.calls if call.time <= time.astimezone()]
         if made:
             return made[-1]
@@ -62,7 +78,11 @@ class Timeline:
         raise ValueError(f"the thread {self.thread!r} has no call by {timestamp(time)}{first}")
 
     def step(self, number: int) -> Call:
-        """Return the latest call that has this step's number."""
+        """Return the latest call that was made at a step.
+
+        Args:
+            number: How many replies the agent had made before that call.
+        """
         for call in reversed(self.calls):
             if call.step == number:
                 return call

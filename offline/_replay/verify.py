@@ -24,15 +24,19 @@ from .tape import Tape
 
 @dataclass(frozen=True)
 class Replay:
-    """The effects that one agent showed in one mode. Those of different replays are never pooled."""
+    """Holds what `replay` measured, for one agent in one mode. Different replays are never pooled."""
 
     mode: str
+    """This is "live" or "tape"."""
     agent: str
+    """This names the suite or the model that was replayed."""
     effects: list[Effect]
+    """This has the effect of each boundary. Its `figures()` gives that as JSON data."""
     harmful: list[Effect]
+    """These are the effects of the boundaries that were found harmful."""
 
     def figures(self) -> dict[str, Any]:
-        """Return the totals, the means and a row for each boundary, as plain data."""
+        """Return the totals, the means and a row for each boundary, as `pairctx replay --json` prints them."""
         scored = [effect for effect in self.effects if effect.pairs]
         rows = []
         recorded = 0
@@ -82,10 +86,24 @@ def replay(
     limits: Limits | None = None,
     progress: Progress | None = None,
 ) -> Replay:
-    """Measure the effect of each of a log's boundaries: live if given a suite, and on tape if given `agent_model`.
+    """Measure what each of a log's boundaries did, by running the agent on from the views before and after it.
 
-    With `pairs`, every boundary gets that many pairs of continuations. Without, `schedule` shares them out: "halving"
-    or "lean".
+    Each such run is a continuation. They are stored in the log, so running again resumes.
+
+    Args:
+        log: The log that holds the boundaries.
+        suite: Replays live, with your graph and your tools. Give either this or `agent_model`.
+        agent_model: Replays on tape, where this chat model runs alone and tool results come from the record. It may be
+            a name, as "provider:model".
+        pairs: Gives every boundary this many pairs of continuations, in place of a schedule.
+        schedule: Shares out the continuations. "halving" drops the less harmful half of the boundaries in each of three
+            rounds. "lean" draws again only where there is a sign of harm, and spends less.
+        selection: The part of the log to replay. By default it is all of it.
+        is_error: Is given a tool's message, and says whether the call failed. By default it did if its status is an
+            error or its text starts with "Error".
+        seed: Breaks the schedule's ties.
+        limits: How much the run may spend, and how much it does at once.
+        progress: Is called with the phase, how many pieces are done, how many there are, and the tokens spent.
     """
     require_schedule(schedule)
     replayer = replayer_for(suite, agent_model, is_error, _tool_kinds_in(log))

@@ -58,7 +58,13 @@ _TAPE_MAPS = (
 
 
 def report(source: str | PathLike[str], out: str | PathLike[str], *, thread: str | None = None) -> None:
-    """Write the report on `source`, which is a log or the folder of a run, or on one thread of it, to an HTML file."""
+    """Write a report as one HTML file, which loads nothing from elsewhere. It may quote your users' messages.
+
+    Args:
+        source: A log's path or URL, or the folder that `adapt` or `compare` wrote.
+        out: The HTML file to write.
+        thread: Reports on the thread with this id alone, with what each of its boundaries dropped.
+    """
     folder = Path(source) if Path(source).is_dir() else None
     log = folder / "log.db" if folder else source
     if Path(out).resolve() == Path(log).resolve():

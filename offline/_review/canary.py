@@ -20,36 +20,52 @@ ALPHA = 0.05
 
 @dataclass(frozen=True)
 class Measure:
+    """Compares a canary with its control on one figure."""
+
     name: str
+    """This names the figure, such as "outcome" or "failed calls"."""
     decides: bool
-    """Outcomes and failed calls decide the verdict. The others are for you to weigh."""
+    """This is true for outcomes and failed calls, which decide the verdict. The others are for you to weigh."""
     control: float
+    """This is the control's figure."""
     canary: float
+    """This is the canary's figure."""
     threads: tuple[int, int]
-    """How many of the control's and of the canary's have this measure."""
+    """This counts the control's threads and the canary's that have this figure."""
     interval: tuple[float, float] | None
-    """It bounds the canary's figure less the control's. It is None while the threads are too few, or all alike."""
+    """This bounds the canary's figure less the control's. It is `None` while threads are too few, or all alike."""
     verdict: Verdict
+    """This says whether the canary is "better", "worse" or "undecided" on this figure."""
     more_threads: int | None
+    """This is about how many more threads it would take to decide, where that can be told."""
 
 
 @dataclass(frozen=True)
 class CanaryVerdict:
+    """Says how a canary compares with its control. `judge_canary` returns it, and printing it gives a sentence."""
+
     control: Arm
+    """This holds the `name` and the `hash` of the policy that the canary is compared with."""
     canary: Arm
+    """This holds the `name` and the `hash` of the canary's policy."""
     verdict: Verdict
+    """This says whether the canary is "better", "worse" or "undecided"."""
     more_threads: int | None
-    """About how many more, of both arms together, it would take to decide if the differences stay as they are."""
+    """This is about how many more threads, of both together, it would take to decide if the differences stay."""
     since: datetime | None
+    """This is when the first of the compared threads began."""
     until: datetime | None
+    """This is when the last of them ended."""
     threads: tuple[int, int]
+    """This counts the control's threads and the canary's that were compared."""
     mixed: int
-    """Threads that also saw the other arm, a pause, or any other policy."""
+    """This counts the threads left out because they also saw the other policy, a pause, or any third policy."""
     outside: int
-    """Threads that ran, wholly or in part, while only one of the arms did, or across a change of the share."""
+    """This counts those left out because they ran while only one of the two did, or across a change of the share."""
     estimated_calls: int
-    """Calls whose cost is from our own count of their tokens."""
+    """This counts the calls whose cost comes from pairctx's own count of their tokens, not the provider's."""
     measures: list[Measure]
+    """These are the figures that were compared."""
 
     def __str__(self) -> str:
         names = f"{self.canary.name} against {self.control.name}"
@@ -70,9 +86,13 @@ class CanaryVerdict:
 def judge_canary(
     log: BoundaryLog, selection: Selection | None = None, *, canary: str | None = None, control: str | None = None
 ) -> CanaryVerdict | None:
-    """Compare two policies, each given by its name or hash. By default they are the latest canary and its control.
+    """Say whether a canary is better than its control. Return `None` if the log has fewer than two policies.
 
-    Returns None if the log has fewer than two. The selection's times say when a thread must have begun.
+    Args:
+        log: The log that both policies were recorded in.
+        selection: The threads to compare. Its times say when a thread must have begun. It cannot name a policy.
+        canary: The name or hash of the policy to judge. By default it is the latest canary.
+        control: The name or hash of the policy to compare it with. By default it is that canary's control.
     """
     selection = selection or Selection()
     if selection.policy is not None:

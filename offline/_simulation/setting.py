@@ -16,30 +16,42 @@ from .simulate import Simulation, add_conversation, share, summary_of
 
 @dataclass
 class Setting:
-    """Details and lines are counted at every reply, and not only over the budget, so that budgets can be compared."""
+    """Holds how one compactor did in a sweep.
+
+    Details and lines are counted at every reply, and not only over the budget, so that budgets can be compared.
+    """
 
     name: str
+    """This is the name that the compactor was given."""
     family: str
     """Settings that differ only in their trigger share this."""
     budget: int | None = None
+    """This is the trigger's budget, if it has one."""
     simulation: Simulation = field(default_factory=Simulation)
-    """Its boundaries have no messages, which would fill the memory."""
+    """This has the other figures. Its boundaries have no messages, which would fill the memory."""
     details: int = 0
+    """This counts the paths, names and numbers that a tool call took from the history."""
     details_lost: int = 0
+    """This counts those that the view no longer held."""
     lines: int = 0
+    """This counts the lines that a tool call took from an earlier tool result."""
     lines_lost: int = 0
+    """This counts those that the view no longer held."""
     dollars: float | None = 0
-    """This is None unless the model of every conversation has a known price."""
+    """This is the cost in US dollars. It is `None` unless the model of every conversation has a known price."""
     dollars_uncompacted: float | None = 0
+    """This is the same with no compaction."""
     losses: list[Loss] = field(default_factory=list)
-    """These are the worst few, the worst first."""
+    """These are the worst few of the values that were lost, the worst first."""
 
     @property
     def details_kept(self) -> float | None:
+        """This is the share of needed details that were in view, or `None` if there were none."""
         return share(self.details - self.details_lost, self.details)
 
     @property
     def lines_kept(self) -> float | None:
+        """This is the share of quoted lines that were in view, or `None` if there were none."""
         return share(self.lines - self.lines_lost, self.lines)
 
     @property
@@ -50,6 +62,7 @@ class Setting:
         return self.simulation.relative_cost
 
     def figures(self) -> dict[str, Any]:
+        """Return the figures as JSON data."""
         return {
             "name": self.name,
             "budget": self.budget,

@@ -23,58 +23,93 @@ _CHARACTERS_PER_TOKEN = 4
 
 @dataclass(frozen=True)
 class SimulatedBoundary:
+    """Is a compaction that a simulation made."""
+
     conversation: str
+    """This is the conversation's id."""
     step: int
+    """This says at which step of the conversation it was made."""
     tokens_before: int
+    """This is the size of the view before it."""
     tokens_after: int
+    """This is the size of the view after it."""
     fallback: str | None
+    """This says why `Extract()` stood in for the compressor, if it did."""
     before: list[BaseMessage]
+    """This is the view before it."""
     after: list[BaseMessage]
+    """This is the view after it."""
 
 
 @dataclass
 class Simulation:
-    """Token figures are for the view without its system messages, as the budget is. Costs include those messages."""
+    """Holds what one compactor would have done to recorded conversations. `simulate` returns it.
+
+    Sizes are in tokens, and leave out system messages, as the budget does. Costs include those messages. Ids, details
+    and lines are counted only at replies whose history was over the budget.
+    """
 
     conversations: int = 0
+    """This counts the conversations."""
     requests: int = 0
+    """This counts the recorded replies, for each of which a view was built."""
     peak_tokens: int = 0
+    """This is the size of the largest view."""
     peak_tokens_uncompacted: int = 0
+    """This is the same with no compaction."""
     total_tokens: int = 0
+    """This is the sum of the sizes of all views."""
     total_tokens_uncompacted: int = 0
+    """This is the same with no compaction."""
     over_budget: int = 0
+    """This counts the views that were larger than the budget."""
     over_budget_uncompacted: int = 0
+    """This is the same with no compaction."""
     needed_ids: int = 0
+    """This counts the ids that a tool call took from the history as a whole argument."""
     needed_ids_in_view: int = 0
+    """This counts those that the view still held."""
     compressor_calls: int = 0
+    """This counts the summariser's model calls."""
     compressor_tokens: int = 0
+    """This counts the tokens that the summariser reported. It never includes an estimate."""
     boundaries: list[SimulatedBoundary] = field(default_factory=list)
+    """These are the compactions, with the views on both sides of each."""
     needed_details: int = 0
+    """This counts the paths, names and numbers that a tool call took from the history, anywhere in an argument."""
     needed_details_in_view: int = 0
+    """This counts those that the view still held."""
     quoted_lines: int = 0
+    """This counts the lines that a tool call took from an earlier tool result."""
     quoted_lines_in_view: int = 0
+    """This counts those that the view still held."""
     cost: float = 0
     """This is the price of the requests, with prompt caching, and of the summaries, in input tokens."""
     cost_uncompacted: float = 0
+    """This is the same with no compaction."""
 
     @property
     def needed_id_recall(self) -> float | None:
+        """This is the share of needed ids that were in view, or `None` if there were none."""
         return share(self.needed_ids_in_view, self.needed_ids)
 
     @property
     def needed_detail_recall(self) -> float | None:
+        """This is the share of needed details that were in view, or `None` if there were none."""
         return share(self.needed_details_in_view, self.needed_details)
 
     @property
     def quoted_line_recall(self) -> float | None:
+        """This is the share of quoted lines that were in view, or `None` if there were none."""
         return share(self.quoted_lines_in_view, self.quoted_lines)
 
     @property
     def relative_cost(self) -> float | None:
-        """This is over 1 where compacting costs more than it saves."""
+        """This is `cost` divided by `cost_uncompacted`. It is over 1 where compacting costs more than it saves."""
         return share(self.cost, self.cost_uncompacted)
 
     def figures(self) -> dict[str, Any]:
+        """Return the figures as JSON data, with a count of the boundaries and of their fallbacks."""
         return {
             **{item.name: getattr(self, item.name) for item in fields(self)},
             "boundaries": len(self.boundaries),
@@ -98,7 +133,14 @@ Watcher = Callable[[int, Step, Measures], None]
 
 
 def simulate(conversations: Iterable[Conversation], compactor: Compactor) -> Simulation:
-    """Ask the compactor for a view before each recorded reply. The replies stay as they were recorded."""
+    """Measure what a compactor would have done to recorded conversations.
+
+    The compactor is asked for a view before each recorded reply. No agent model runs, so the replies stay as they were.
+
+    Args:
+        conversations: The conversations, as `read_conversations` gives them.
+        compactor: The compactor to try. If it has a model, that is called for each summary.
+    """
     result = Simulation()
     for conversation in conversations:
         add_conversation(result, conversation, compactor)

@@ -19,13 +19,16 @@ _MOST_MODELS_NAMED = 3
 
 @dataclass(frozen=True)
 class Sweep:
+    """Sets several compactors side by side, over the same conversations. `sweep` returns it."""
+
     settings: list[Setting]
+    """This has the figures of each compactor, in the order that they were given."""
     keep: float
     """This is the share of needed details that a setting must keep to be recommended."""
     models: list[str]
     """These are the agent's models that have a known price."""
     unpriced_models: list[str]
-    """An empty name stands for conversations that name no model."""
+    """These are the agent's models that have none. An empty name stands for conversations that name no model."""
 
     @property
     def uncompacted(self) -> Setting:
@@ -46,12 +49,13 @@ class Sweep:
 
     @property
     def cheapest(self) -> Setting | None:
-        """This is the cheapest setting that keeps enough, though no compaction may be cheaper still."""
+        """This is the cheapest setting that keeps enough, or `None`. No compaction may be cheaper still."""
         enough = [each for each in self.settings if each.details_kept is not None and each.details_kept >= self.keep]
         return min(enough, key=lambda each: (each.relative_cost or 0, each.details_lost), default=None)
 
     @property
     def findings(self) -> list[str]:
+        """These sentences say what to conclude."""
         simulations = [setting.simulation for setting in self.settings]
         if not any(simulation.boundaries for simulation in simulations):
             return [f"Nothing was compacted: the longest history is {self._longest:,} tokens."]
@@ -78,6 +82,7 @@ class Sweep:
         return f"Costs are in input tokens, since {cause}. For dollars, give --agent-model."
 
     def figures(self) -> dict[str, Any]:
+        """Return the figures as JSON data, as `pairctx simulate --json` prints them for several settings."""
         return {
             "settings": [setting.figures() for setting in self.settings],
             "keep": self.keep,
