@@ -50,8 +50,8 @@ class Compactor:
             "builtin:detailed".
         literals: With `False`, code keeps no exact values beside the summary. The view then holds only what must stay,
             and the summary as the model wrote it.
-        tool_kinds: Maps a tool's name to "read", "write" or "session". Give it for tools whose names would mislead a
-            risk model or tape replay.
+        tool_kinds: Maps a tool's name to "read", "write" or "session". By default the kind is guessed from the name.
+            It decides which calls count as changes: in the view's list of calls, for a risk model, and on tape.
         shares: Says how the budget is divided between the parts of a view.
         plan_tools: The names of tools whose latest call stays whole, as that of `write_todos` does.
         keep_patterns: Regular expressions for exact values of your own to keep. They rank above the built-in kinds.

@@ -2,7 +2,7 @@
 
 
 class SettingsError(ValueError):
-    """Is raised for a setting, prompt or graph that cannot work. The message names the cause."""
+    """This is raised for a setting, prompt or graph that cannot work. The message names the cause."""
 
 
 class SetupWarning(UserWarning):
@@ -10,7 +10,7 @@ class SetupWarning(UserWarning):
 
 
 class CompactionError(RuntimeError):
-    """Is raised when a compaction fails. It reaches the application only with `on_error="raise"`."""
+    """This is raised when a compaction fails. It reaches the application only with `on_error="raise"`."""
 
 
 class UnusableSummary(CompactionError):

@@ -2,7 +2,7 @@
 
 
 class FileFormatError(ValueError):
-    """Is raised for a file that cannot be read. The message names the place and the cause."""
+    """This is raised for a file that cannot be read. The message names the place and the cause."""
 
 
 class TraceWarning(UserWarning):
@@ -14,12 +14,12 @@ class LogWarning(UserWarning):
 
 
 class LogError(OSError):
-    """Is raised when the log's database cannot be reached or written."""
+    """This is raised when the log's database cannot be reached or written."""
 
 
 class SuiteError(ValueError):
-    """Is raised for a suite that does not keep its contract."""
+    """This is raised for a suite that does not keep its contract."""
 
 
 class Stopped(RuntimeError):
-    """Is raised when a run ends early, at its spend limit or in an outage. Running it again resumes it."""
+    """This is raised when a run ends early, at its spend limit or in an outage. Running it again resumes it."""

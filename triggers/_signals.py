@@ -73,7 +73,7 @@ class Signals:
 
 @dataclass(frozen=True)
 class Decision:
-    """Is a trigger's answer, for when a bare bool says too little."""
+    """A decision is a trigger's answer, for when a bare bool says too little."""
 
     compact: bool
     """This says whether to compact now."""

@@ -156,7 +156,7 @@ class StepRecord:
 
 @runtime_checkable
 class Recorder(Protocol):
-    """Is told of every step. `BoundaryLog` is one, and so is any object with a `record` method."""
+    """A recorder is told of every step. `BoundaryLog` is one, and so is any object with a `record` method."""
 
     def record(self, step: StepRecord, /) -> None:
         """Take note of a step, after the agent's model has been called.

@@ -36,7 +36,7 @@ class Policy:
     canary: "Canary | None" = None
     """This gives a share of the threads to a second policy."""
     tool_kinds: Mapping[str, str] = field(default_factory=dict)
-    """This maps a tool's name to "read", "write" or "session", where the name would mislead a guess."""
+    """This maps a tool's name to "read", "write" or "session", where a guess from the name would be wrong."""
     shares: Shares = field(default_factory=Shares)
     """This says how the budget is divided between the parts of a view."""
     ranking: Ranking | None = None

@@ -10,13 +10,13 @@ class Shares:
     """Sets the most that each part of a view may take after a boundary, as a share of the budget.
 
     What must stay verbatim, such as the user's open request, takes what it needs before any of these. The shares must
-    not add up to more than 1.
+    not add up to more than 1. A share of 0 turns its part off, except for the summary.
     """
 
     user_messages: float = 1 / 10
     """This share is for the user's earlier messages, word for word."""
     summary: float = 1 / 4
-    """This share is for the summary that the compressor writes."""
+    """This share is for the compressor's summary, whose limit is never under 256 tokens or over 4,096."""
     calls: float = 1 / 16
     """This share is for the list of tool calls that were folded, a line for each."""
     literals: float = 1 / 10

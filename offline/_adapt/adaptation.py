@@ -64,7 +64,7 @@ class Adaptation(BaseModel):
     contrasted: list[str] = []
     """For ACON, these are the tasks that passed with the full history and failed compressed."""
     analyses: list[str] = []
-    """These are the optimiser's diagnoses."""
+    """For ACON, these are the optimiser's analyses of the runs."""
     refused: list[str] = []
     """These say why each candidate that stayed invalid was refused."""
     selection: list[Entrant] = []

@@ -16,23 +16,35 @@ from .terminal import print_json, print_scores, progress_bar, say
 
 @options.plain_errors()
 def command(
-    policy: Annotated[Path, typer.Option(help="The policy whose prompt is the start.")],
+    policy: Annotated[Path, typer.Option(help="The policy file whose prompt is the start.")],
     out: Annotated[Path, typer.Option(help="The folder for the results. Running again resumes.")],
     suite: options.SuiteSpec = None,
-    log: Annotated[str | None, typer.Option(help="Take the boundaries from this log, in place of collecting.")] = None,
-    model: Annotated[str | None, typer.Option(help="provider:model that summarises and optimises.")] = None,
+    log: Annotated[
+        str | None, typer.Option(help="Take the boundaries from this log, in place of running the suite for them.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model that writes the summaries and rewrites the prompt, as provider:model.")
+    ] = None,
     agent_model: options.AgentModel = None,
     compactor: Annotated[
-        str | None, typer.Option(help="module:name of your Compactor, whose settings tape uses.")
+        str | None,
+        typer.Option(help="Your Compactor, as module:name. On tape, summaries are written with its settings."),
     ] = None,
-    optimiser: Annotated[str | None, typer.Option(help="Another provider:model to optimise with, or 'rules'.")] = None,
-    method: Annotated[str, typer.Option(help="pair, or a baseline: acon-ut or acon-utco.")] = "pair",
+    optimiser: Annotated[
+        str | None, typer.Option(help="Another provider:model to rewrite the prompt with, or 'rules' for no model.")
+    ] = None,
+    method: Annotated[str, typer.Option(help="The method: pair, or a baseline, acon-ut or acon-utco.")] = "pair",
     lock: Annotated[
         bool, typer.Option("--lock", help="Keep ACON to the prompt's structure, as PAIR always is.")
     ] = False,
-    schedule: Annotated[str | None, typer.Option(help="lean, the default, or the paper's: halving.")] = None,
+    schedule: Annotated[
+        str | None, typer.Option(help="How to share out the replays: lean (the default), or the paper's halving.")
+    ] = None,
     accept: Annotated[
-        str, typer.Option(help="proven, or as in the paper, any winner of selection: winner.")
+        str,
+        typer.Option(
+            help="With proven, the prompt changes only on a gain in held-out tasks. With winner, it need not gain."
+        ),
     ] = "proven",
     runs: options.Runs = options.DEFAULT_RUNS,
     error_pattern: options.ErrorPattern = None,

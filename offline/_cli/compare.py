@@ -15,8 +15,10 @@ from .terminal import print_json, print_scores, progress_bar, say
 
 @options.plain_errors()
 def command(
-    suite: Annotated[str, typer.Option(help="module:name or file.py:name of a suite.")],
-    policies: Annotated[list[Path], typer.Option("--policy", help="Repeat it. Each is compared with the first.")],
+    suite: Annotated[str, typer.Option(help="Your suite of tasks, as module:name or file.py:name.")],
+    policies: Annotated[
+        list[Path], typer.Option("--policy", help="A policy file. Repeat it: each is compared with the first.")
+    ],
     runs: options.Runs = options.DEFAULT_RUNS,
     budgets: Annotated[
         list[str] | None, typer.Option(help="Run each policy at these budgets, as in 2048,4096.")
@@ -31,7 +33,7 @@ def command(
     scheduler: options.Scheduler = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run several policies on a suite's test tasks."""
+    """Run several policies on a suite's test tasks, and compare them."""
     sizes = options.read_budgets(budgets or [])
     if dry_run:
         with progress_bar():

@@ -32,7 +32,7 @@ from .options import (
 )
 from .terminal import print_json, print_json_array, say
 
-app = typer.Typer(no_args_is_help=True, help="The boundary log.")
+app = typer.Typer(no_args_is_help=True, help="Read, export, import and erase what the boundary log holds.")
 
 
 class By(StrEnum):
@@ -45,7 +45,7 @@ class By(StrEnum):
 @plain_errors()
 def list_(
     log: Log = DEFAULT_LOG,
-    by: Annotated[By, typer.Option(case_sensitive=False, help="What a row stands for.")] = By.boundary,
+    by: Annotated[By, typer.Option(case_sensitive=False, help="What each row stands for.")] = By.boundary,
     threads: Threads = None,
     policy: PolicyName = None,
     since: Since = None,
@@ -138,8 +138,12 @@ def _show_call(call: Call, timeline: Timeline, *, as_json: bool) -> None:
 @plain_errors()
 def verdict(
     log: Log = DEFAULT_LOG,
-    canary: Annotated[str | None, typer.Option(help="A policy's name or hash. Default: the latest canary.")] = None,
-    control: Annotated[str | None, typer.Option(help="The policy to compare it with.")] = None,
+    canary: Annotated[
+        str | None, typer.Option(help="The name or hash of the policy to judge. Default: the latest canary.")
+    ] = None,
+    control: Annotated[
+        str | None, typer.Option(help="The policy to compare it with. Default: that canary's control.")
+    ] = None,
     since: Since = None,
     until: Until = None,
     tags: Tags = None,
@@ -181,8 +185,10 @@ def policies(
 @app.command()
 @plain_errors()
 def tag(
-    thread: str,
-    tags: Annotated[list[str], typer.Argument(metavar="TAG...", help="Any text, such as customer=17.")],
+    thread: Annotated[str, typer.Argument(help="The thread's id.")],
+    tags: Annotated[
+        list[str], typer.Argument(metavar="TAG...", help="The tags to add. Each is any text, such as customer=17.")
+    ],
     log: Log = DEFAULT_LOG,
     as_json: AsJson = False,
 ) -> None:
@@ -223,7 +229,10 @@ def import_(
     ],
     log: Log = DEFAULT_LOG,
     messages_key: Annotated[str, typer.Option(help="Where a checkpointer's state holds the messages.")] = "messages",
-    redact: Annotated[list[str] | None, typer.Option(help="Replace what this regex matches. May be repeated.")] = None,
+    redact: Annotated[
+        list[str] | None,
+        typer.Option(help="Replace what this regular expression matches with a placeholder. May be repeated."),
+    ] = None,
     redact_key: Annotated[str, typer.Option(help="A secret for the placeholders.", envvar="PAIRCTX_REDACT_KEY")] = "",
     as_json: AsJson = False,
     restore_erased: Annotated[

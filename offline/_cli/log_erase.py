@@ -16,7 +16,9 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first at a te
 
 @plain_errors()
 def forget(
-    names: Annotated[list[str] | None, typer.Argument(metavar="THREAD...")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="THREAD...", help="The ids of the threads to erase.")
+    ] = None,
     threads: Threads = None,
     log: Log = DEFAULT_LOG,
     as_json: AsJson = False,
@@ -41,7 +43,10 @@ def forget(
 
 @plain_errors()
 def prune(
-    older_than: Annotated[str, typer.Option(help="An age (30d, 12h), or a UTC date.")],
+    older_than: Annotated[
+        str,
+        typer.Option(help="Erase threads that have been idle for this long (30d, 12h), or since before this UTC date."),
+    ],
     log: Log = DEFAULT_LOG,
     as_json: AsJson = False,
     tags: Tags = None,

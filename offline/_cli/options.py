@@ -21,28 +21,35 @@ DEFAULT_RUNS = 3
 DEFAULT_CONCURRENCY = 4
 DEFAULT_TIMEOUT = 600
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Log = Annotated[str, typer.Option("--log", help="A SQLite file or a postgresql:// URL.", envvar="PAIRCTX_LOG")]
-Model = Annotated[str | None, typer.Option(help="provider:model to summarise with.")]
-
-SuiteSpec = Annotated[str | None, typer.Option("--suite", help="module:name or file.py:name of a suite.")]
-AgentModel = Annotated[
-    str | None, typer.Option(help="provider:model of the agent: for tape replay, or for a suite to take.")
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Log = Annotated[
+    str, typer.Option("--log", help="The boundary log: a SQLite file or a postgresql:// URL.", envvar="PAIRCTX_LOG")
 ]
-ErrorPattern = Annotated[str | None, typer.Option(help="A result that matches this is an error. Default: ^Error")]
-MaxTokens = Annotated[int | None, typer.Option(help="Stop before spending more than this.")]
-Concurrency = Annotated[int, typer.Option(help="Episodes and continuations that run at once.")]
-Timeout = Annotated[float, typer.Option(help="Seconds that one episode or continuation may take.")]
+Model = Annotated[str | None, typer.Option(help="The model that writes the summaries, as provider:model.")]
+
+SuiteSpec = Annotated[str | None, typer.Option("--suite", help="Your suite of tasks, as module:name or file.py:name.")]
+AgentModel = Annotated[
+    str | None,
+    typer.Option(help="The agent's model, as provider:model. It is passed to a suite, or else replayed on tape."),
+]
+ErrorPattern = Annotated[
+    str | None, typer.Option(help="A tool result that matches this regular expression is an error. Default: ^Error")
+]
+MaxTokens = Annotated[int | None, typer.Option(help="Stop before spending more than this many tokens.")]
+Concurrency = Annotated[int, typer.Option(help="How many episodes and continuations run at once.")]
+Timeout = Annotated[float, typer.Option(help="How many seconds one episode or continuation may take.")]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")]
 Seed = Annotated[int, typer.Option(help="Breaks ties, and picks what is held out.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and call no model.")]
-Runs = Annotated[int, typer.Option(help="Runs of each test task.")]
+Runs = Annotated[int, typer.Option(help="How many times to run each test task.")]
 
-Threads = Annotated[list[str] | None, typer.Option("--thread", help="Only this thread. May be repeated.")]
-Tags = Annotated[list[str] | None, typer.Option("--tag", help="Only threads with this tag. Repeat it to require more.")]
-PolicyName = Annotated[str | None, typer.Option(help="Only the policy with this name or hash.")]
-Since = Annotated[str | None, typer.Option(help="From this UTC date or time, or this long ago (7d, 12h).")]
-Until = Annotated[str | None, typer.Option(help="Before this UTC date or time, or this long ago.")]
+Threads = Annotated[list[str] | None, typer.Option("--thread", help="Take only this thread. May be repeated.")]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", help="Take only threads with this tag. Repeat it to require more.")
+]
+PolicyName = Annotated[str | None, typer.Option(help="Take only the policy with this name or hash.")]
+Since = Annotated[str | None, typer.Option(help="Start at this UTC date or time, or this long ago (7d, 12h).")]
+Until = Annotated[str | None, typer.Option(help="End before this UTC date or time, or this long ago.")]
 
 _AGE = re.compile(r"(?P<amount>\d{1,5}(?:\.\d+)?) ?(?P<unit>min|[smhdw])")
 _UNITS = {"s": "seconds", "m": "minutes", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}

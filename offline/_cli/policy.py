@@ -13,12 +13,12 @@ from pairctx.middleware._policy import changed_settings, describe
 from .options import AsJson, plain_errors
 from .terminal import print_json, say
 
-app = typer.Typer(no_args_is_help=True, help="Policy files.")
+app = typer.Typer(no_args_is_help=True, help="Check policy files.")
 
 
 @app.command()
 @plain_errors()
-def check(file: Annotated[Path, typer.Argument(help="A policy file.")], as_json: AsJson = False) -> None:
+def check(file: Annotated[Path, typer.Argument(help="The policy file to check.")], as_json: AsJson = False) -> None:
     """Validate a policy and the files that it names, before it is deployed."""
     policy = Policy.load(file, RunnablePassthrough())  # the model is the application's, and is not called here
     report = _report(policy)

@@ -33,9 +33,11 @@ def command(
     suite: options.SuiteSpec = None,
     agent_model: options.AgentModel = None,
     pairs: Annotated[
-        int | None, typer.Option(help="Bring every boundary to this many pairs, in place of a schedule.")
+        int | None, typer.Option(help="Give every boundary this many pairs of continuations, in place of a schedule.")
     ] = None,
-    schedule: Annotated[str, typer.Option(help="halving, or lean, which spends less.")] = "halving",
+    schedule: Annotated[
+        str, typer.Option(help="How to share out the continuations: halving, or lean, which spends less.")
+    ] = "halving",
     threads: options.Threads = None,
     policy: options.PolicyName = None,
     since: options.Since = None,
@@ -50,7 +52,10 @@ def command(
     as_json: options.AsJson = False,
     tags: options.Tags = None,
 ) -> None:
-    """Measure a log's boundaries: live with --suite, or on tape with --agent-model."""
+    """Measure what each of a log's boundaries did to the agent.
+
+    It runs the agent on from the views before and after: live with --suite, or on tape with --agent-model alone.
+    """
     selection = options.selection_of(threads, policy, since, until, tags)
     schedule = schedule.lower()
     if dry_run:

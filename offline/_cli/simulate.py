@@ -19,25 +19,38 @@ T = TypeVar("T")
 
 @plain_errors()
 def command(
-    file: Annotated[list[Path] | None, typer.Argument(help="Conversations or traces: files, or folders.")] = None,
-    budget: Annotated[
-        list[int] | None, typer.Option(help="Tokens in the view, without system messages. May be repeated.")
+    file: Annotated[
+        list[Path] | None, typer.Argument(help="Files or folders of recorded conversations or traces.")
     ] = None,
-    budgets: Annotated[list[str] | None, typer.Option(help="Several budgets, as in 4000,8000.")] = None,
+    budget: Annotated[
+        list[int] | None, typer.Option(help="The most tokens in a view, without system messages. May be repeated.")
+    ] = None,
+    budgets: Annotated[list[str] | None, typer.Option(help="Several budgets to compare, as in 4000,8000.")] = None,
     policy: Annotated[
         list[Path] | None, typer.Option(help="A policy file, run at each budget or else at its own. May be repeated.")
     ] = None,
     model: Model = None,
-    prompt: Annotated[Path | None, typer.Option(help="A compression prompt file.")] = None,
-    keep: Annotated[float, typer.Option(help="The share of needed details that a setting must keep.")] = DEFAULT_KEEP,
-    agent_model: Annotated[str | None, typer.Option(help="Price requests as this model's. It is not called.")] = None,
+    prompt: Annotated[Path | None, typer.Option(help="The file of the compression prompt to use.")] = None,
+    keep: Annotated[
+        float, typer.Option(help="The share of needed details that a setting must keep to be recommended.")
+    ] = DEFAULT_KEEP,
+    agent_model: Annotated[
+        str | None, typer.Option(help="Give costs in dollars at this provider:model's prices. It is not called.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Write an HTML report to this file.")] = None,
-    log: Annotated[str | None, typer.Option(help="Record the boundaries here. With no FILE, run its threads.")] = None,
-    timeout: Annotated[float, typer.Option(help="Seconds that one compaction may take.")] = 60,
-    show: Annotated[int | None, typer.Option(min=1, help="Show the views before and after this boundary.")] = None,
+    log: Annotated[
+        str | None, typer.Option(help="Record the boundaries in this log. With no FILE, simulate its threads.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(help="How many seconds one compaction may take.")] = 60,
+    show: Annotated[
+        int | None, typer.Option(min=1, help="Show the views before and after the boundary with this number.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run compaction over recorded conversations, with no agent model. With no --model it uses Extract()."""
+    """Show what compaction would have done to recorded conversations.
+
+    The agent's model is not called. With no --model there is no summary either, and only exact values are kept.
+    """
     sizes = [*(budget or []), *read_budgets(budgets or [])]
     grid = Grid(budgets=sizes, policies=policy or [], model=model, prompt=prompt, timeout=timeout)
     if not sizes and not policy:

@@ -15,16 +15,23 @@ from .terminal import print_json, print_table, say
 @options.plain_errors()
 def command(
     log: options.Log = options.DEFAULT_LOG,
-    out: Annotated[Path, typer.Option(help="The model's file. Its report is written beside it.")] = Path("risk.json"),
+    out: Annotated[Path, typer.Option(help="The file to write the model to. Its report is written beside it.")] = Path(
+        "risk.json"
+    ),
     label: Annotated[
         str,
-        typer.Option(help="burden (dU at k = 3), hazard (H), steps (B), or hindsight, a proxy that needs no replay."),
+        typer.Option(
+            help="What marks a boundary as harmful: burden (wasted calls), hazard (lost reward), steps (extra steps), "
+            "or hindsight (a proxy that needs no replay)."
+        ),
     ] = "burden",
     retain: Annotated[float, typer.Option(help="The least share of boundaries that still compact.")] = 0.8,
-    audit: Annotated[str, typer.Option(help="The feature for the phase audit.")] = "has_written",
-    mode: Annotated[str | None, typer.Option(help="live or tape, where the log has both.")] = None,
+    audit: Annotated[
+        str, typer.Option(help="The feature to check for whether it only tracks how far a run has gone.")
+    ] = "has_written",
+    mode: Annotated[str | None, typer.Option(help="Which replays to use where the log has both: live or tape.")] = None,
     ceiling: Annotated[int | None, typer.Option(help="The ceiling to judge it at. Default: twice the budget.")] = None,
-    policy: Annotated[Path | None, typer.Option(help="The policy that the log was recorded under.")] = None,
+    policy: Annotated[Path | None, typer.Option(help="The policy file that the log was recorded under.")] = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:

@@ -18,13 +18,16 @@ from .terminal import print_json, print_table, say
 @options.plain_errors()
 def command(
     files: Annotated[list[str], typer.Argument(help="Conversations, traces, folders of them, or a boundary log.")],
-    policy: Annotated[Path, typer.Option(help="The policy to start from.")],
+    policy: Annotated[Path, typer.Option(help="The policy file to start from.")],
     out: Annotated[Path, typer.Option(help="The folder for the tuned policy and its report.")],
     limit: Annotated[int, typer.Option(help="With more conversations, draw this many at random.")] = DEFAULT_LIMIT,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Learn from recorded runs which literals the agent uses again, and the view's shares. It calls no model."""
+    """Learn from recorded runs what to keep, and write a tuned policy.
+
+    It learns which exact values the agent uses again, and how to divide the budget. It calls no model.
+    """
     with _progress_bar() as show:
         tuning = tune(files, policy, out, seed=seed, limit=limit, progress=show)
     if as_json:

@@ -27,7 +27,7 @@ _TIE = 1e-9
 
 
 class Difference(BaseModel):
-    """Is one policy's figure minus the first policy's, over the same tasks."""
+    """Holds one policy's figure minus the first policy's, over the same tasks."""
 
     mean: float
     """This is the mean difference over tasks."""

@@ -35,7 +35,7 @@ _OPTIONS = (
 
 
 class Episode(Protocol):
-    """Is one attempt at a task, in an environment of its own. Several run at once, in threads.
+    """An episode is one attempt at a task, in an environment of its own. Several run at once, in threads.
 
     Besides the members below, it may have `max_steps` (50 by default), `config`, `context`, `compactor_options`,
     `reply(state)`, `named_scores(state)`, `snapshot()` with `restore(bytes)`, and `close()`. The guide to evaluating on

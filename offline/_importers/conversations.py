@@ -22,7 +22,7 @@ _ID_LENGTH = 12
 
 @dataclass(frozen=True)
 class Conversation:
-    """Is a recorded transcript, with the tools that its agent had and, if they are known, its task and reward."""
+    """Holds a recorded transcript, with the tools that its agent had and, if known, its task and reward."""
 
     id: str
     """This is the thread's id, or else the trace's. A subagent's is named after it, as in `chat-7/researcher`."""

@@ -43,7 +43,7 @@ _OF_THE_THREAD = OutcomeRow | NamedOutcomeRow | TagRow | ArmRow
 
 
 class Boundary(Resumption):
-    """Is one compaction, as the log holds it. Messages are in the form that the graph held them in."""
+    """A boundary is one compaction. Its messages are in the form that the graph held them in."""
 
     transcript: list[Any]
     """These are the thread's messages at the boundary."""

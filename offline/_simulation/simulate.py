@@ -23,7 +23,7 @@ _CHARACTERS_PER_TOKEN = 4
 
 @dataclass(frozen=True)
 class SimulatedBoundary:
-    """Is a compaction that a simulation made."""
+    """Describes a compaction that a simulation made."""
 
     conversation: str
     """This is the conversation's id."""

@@ -131,7 +131,7 @@ def sweep_of(
     if not isinstance(compactors, Mapping) or not compactors:
         raise ValueError("give at least one compactor, in a mapping from its name to it")
     if agent_model and not is_priced(agent_model):
-        raise ValueError(f"no price is known for {agent_model!r}; name a model such as openai:gpt-4o, or leave it out")
+        raise ValueError(f"no price is known for {agent_model!r}; name a model as provider:model, or leave it out")
 
     scorers = [Scorer(name, compactor, shown=shown) for name, compactor in compactors.items()]
     models: dict[str, bool] = {}

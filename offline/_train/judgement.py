@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 
 class Figure(BaseModel):
-    """Is a value, with its 95% bootstrap interval over tasks."""
+    """Holds a value, with its 95% bootstrap interval over tasks."""
 
     value: float
     """This is the estimate."""

@@ -13,7 +13,7 @@ Progress = Callable[[str, int, int], None]
 
 
 class Interval(BaseModel):
-    """Is a value, with its 95% bootstrap interval over tasks."""
+    """Holds a value, with its 95% bootstrap interval over tasks."""
 
     value: float
     """This is the estimate."""
