@@ -11,7 +11,7 @@ import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
 # These cost too much to build in each worker, so the tests that use one are sent to the same worker.
-BUILT_ONCE = {"adapted", "canned", "cluster", "replayed", "tuned"}
+BUILT_ONCE = {"adapted", "canned", "cluster", "reference", "replayed", "tuned"}
 
 # Without cached bytecode, every worker and every process that a test starts compiles all its dependencies again.
 sys.dont_write_bytecode = False
@@ -88,9 +88,11 @@ def canned(monkeypatch):
 
 @pytest.fixture
 def airline():
-    path = SHARED / "data" / "airline" / "conversations.jsonl"
+    from support import DATA
+
+    path = DATA / "airline" / "conversations.jsonl"
     if not path.exists():
-        pytest.skip("the airline conversations are not beside this checkout")
+        pytest.skip("the airline conversations are not in PAIRCTX_TEST_DATA")
     return path
 
 

@@ -17,7 +17,7 @@ from langchain_core.messages import AIMessage, HumanMessage, messages_from_dict
 from pairctx.middleware import CompactionError, Extract, Policy, Prompt, SettingsError
 from pairctx.middleware._literals import matches_of, shapes_in
 from pairctx.offline import BoundaryLog, FileFormatError, Placeholders, read_conversations
-from support import ROOT, SHARED, TASK, THREAD, Agent, Model, make_compactor, plain_graph, steps, tool_turn
+from support import DATA, ROOT, TASK, THREAD, Agent, Model, make_compactor, plain_graph, steps, tool_turn
 
 FORMATS = ROOT / "tests" / "formats"
 EFFORT = int(os.environ.get("PAIRCTX_TEST_FUZZ", "1"))
@@ -274,9 +274,9 @@ def test_conversations(tmp_path):
 @pytest.mark.filterwarnings("ignore::pairctx.offline.TraceWarning")
 @pytest.mark.parametrize("source", ["langsmith", "langfuse", "otlp", "otel-spans"])
 def test_traces(tmp_path, source):
-    files = sorted((SHARED / "data" / "traces" / source).glob("*.json*"), key=lambda path: path.stat().st_size)
+    files = sorted((DATA / "traces" / source).glob("*.json*"), key=lambda path: path.stat().st_size)
     if not files:
-        pytest.skip("the traces are not beside this checkout")
+        pytest.skip("the traces are not in PAIRCTX_TEST_DATA")
     text = files[0].read_text()
     read = 0
     for rng in generators(8):

@@ -53,12 +53,6 @@ def test_every_folder_reaches_the_wheel():
     assert folders == set(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"])
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_every_public_name_is_documented(layer):
-    docs = "".join(path.read_text() for path in (ROOT / "docs").rglob("*.md"))
-    assert [name for name in importlib.import_module(f"pairctx.{layer}").__all__ if name not in docs] == []
-
-
 def test_a_serving_process_loads_nothing_that_it_does_not_need(tmp_path):
     code = "import sys, pairctx.middleware, pairctx.triggers, pairctx.offline; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -45,7 +45,9 @@ class By(StrEnum):
 @plain_errors()
 def list_(
     log: Log = DEFAULT_LOG,
-    by: Annotated[By, typer.Option(case_sensitive=False, help="What each row stands for.")] = By.boundary,
+    by: Annotated[
+        By, typer.Option(case_sensitive=False, help="What a row stands for: boundary, policy or decision.")
+    ] = By.boundary,
     threads: Threads = None,
     policy: PolicyName = None,
     since: Since = None,

@@ -44,7 +44,7 @@ _FAILURE = "Execution failed."
 
 
 class AppWorld:
-    """The official training tasks, and one of the other official splits for testing.
+    """Runs AppWorld: its official training tasks, and one of the other official splits for testing.
 
     Args:
         agent_model: A chat model, or its name as "provider:model".

@@ -38,7 +38,7 @@ _ARGUMENT_IN_A_DEMO = re.compile(r"'(\w+)':")
 
 
 class OfficeBench:
-    """The subtasks, named as "1-2/0". Those of one task share their files, so they go to the same split.
+    """Runs OfficeBench's subtasks, named as "1-2/0". Those of one task share their files, so they go to one split.
 
     Args:
         agent_model: A chat model, or its name as "provider:model".

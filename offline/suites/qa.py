@@ -37,7 +37,7 @@ _STEPS_PER_QUESTION = 5
 
 
 class QA:
-    """The agent searches for itself, and then gives all its answers. The reward is their mean exact match.
+    """Asks several questions at once. The agent searches and answers, and the reward is its mean exact match.
 
     Args:
         agent_model: A chat model, or its name as "provider:model".
@@ -84,10 +84,17 @@ class QA:
 
 
 class GuidedQA(QA):
-    """The same tasks, for a model too small to act.
+    """Runs the tasks of `QA` for a model that is too small to act.
 
     The graph searches for each question in turn, and the model answers it. Then the model is asked for all the answers
-    again, and only that reply is scored. It takes the arguments of `QA`.
+    again, and only that reply is scored.
+
+    Args:
+        agent_model: A chat model, or its name as "provider:model".
+        file: A file in SQuAD's format. By default, the one that `SQUAD_FILE` names.
+        questions: How many questions make a task.
+        passages: How many paragraphs a search returns.
+        seed: Decides which articles are for training, and which questions go together.
     """
 
     def episode(self, task: str) -> "_Episode":

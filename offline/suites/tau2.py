@@ -21,7 +21,12 @@ from ._parts import required_model
 
 
 class Retail:
-    """The Retail tasks. The user is played by `user_model`, or else by the agent's model."""
+    """Runs the Retail tasks of τ²-bench, in which a second model plays the customer.
+
+    Args:
+        agent_model: A chat model, or its name as "provider:model".
+        user_model: The chat model that plays the customer, or its name. By default it is the agent's model.
+    """
 
     def __init__(
         self, agent_model: BaseChatModel | str | None = None, user_model: BaseChatModel | str | None = None

@@ -13,6 +13,8 @@ from support import ROOT, Model, plain_graph, summary, tool_turn, words
 from support.pages import PAGES, Reader, blocks_of
 
 SETUPS = ROOT / "tests" / "docs" / "setups"
+# The reference's blocks are signatures, which are made from the code.
+WITH_CODE = [page for page in PAGES if "```" in page.read_text() and page.parent.name != "reference"]
 FRAMEWORKS = ["deepagents", "langgraph_supervisor", "langgraph_swarm"]
 SLOW = {"tutorial"}
 REWRITTEN = {"README.md", "index.md", "tutorial.md", "upgrade.md"}
@@ -59,7 +61,7 @@ def as_case(page):
     return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] if page.stem in SLOW else [])
 
 
-@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if "```" in page.read_text()])
+@pytest.mark.parametrize("page", [as_case(page) for page in WITH_CODE])
 def test_the_code_in_a_page_runs(page, reader):
     markdown = page.read_text()
     for package in FRAMEWORKS:

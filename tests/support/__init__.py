@@ -29,7 +29,7 @@ from pairctx.offline._cli import app as command
 from pairctx.triggers import RiskModel, TokenBudget
 
 ROOT = Path(__file__).parents[2]
-SHARED = ROOT.parent / "shared"
+DATA = Path(os.environ.get("PAIRCTX_TEST_DATA", ROOT.parent / "shared" / "data"))
 ADAPTERS = ["wrap", "middleware", "node", "pre_model_hook"]
 THREAD = {"configurable": {"thread_id": "t"}}
 TASK = "Please sort out my account."

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from pairctx.offline import BoundaryLog, FileFormatError, TraceWarning, read_conversations, stream_conversations
-from support import SHARED, pairctx
+from support import DATA, pairctx
 from support import traces as t
 from support.traces import READ, RUN, TOOL, lines, read
 
@@ -291,9 +291,9 @@ def test_memory_does_not_grow_with_the_file(file):
 )
 def test_real_traces(sample, expected):
     """A letter stands for each message: system, human, ai or tool."""
-    path = SHARED / "data" / "traces" / sample
+    path = DATA / "traces" / sample
     if not path.exists():
-        pytest.skip("there are no recorded traces beside the checkout")
+        pytest.skip("there are no recorded traces in PAIRCTX_TEST_DATA")
     conversations = read_conversations(path)
     assert ["".join(message.type[0] for message in each.messages) for each in conversations] == expected
     assert all(each.tools and each.model for each in conversations)

@@ -1,0 +1,76 @@
+# `uv run mkdocs serve` shows the site. The pages are plain Markdown, and must read well without it.
+site_name: pairctx
+site_description: Context compaction for LangGraph agents that keeps what the agent needs
+use_directory_urls: false # so that the built site can also be opened as files
+exclude_docs: |
+  *.py
+  __pycache__/
+strict: true
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # it would be fetched from another host
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate }
+extra_css: [site.css]
+
+hooks: [docs/reference/generate.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          # The hook gives each name its heading, its signature and its fields.
+          options:
+            members: false
+            merge_init_into_class: true
+            show_bases: false
+            show_root_toc_entry: false
+            show_source: false
+            docstring_section_style: list
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      # The anchors that a code host gives, so that one link works in both places.
+      slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } }
+
+nav:
+  - Home: index.md
+  - Tutorial: tutorial.md
+  - In your agent:
+      - guides/how-it-works.md
+      - guides/wrap.md
+      - guides/deepagents-and-swarms.md
+      - guides/budget.md
+      - guides/keep.md
+      - guides/providers.md
+  - In production:
+      - guides/production.md
+      - guides/log.md
+      - guides/troubleshoot.md
+      - guides/privacy.md
+  - From your data:
+      - guides/traces.md
+      - guides/adapt.md
+      - guides/evaluate.md
+  - Reference:
+      - reference/middleware.md
+      - reference/triggers.md
+      - reference/offline.md
+      - reference/suites.md
+      - reference/commands.md
+  - About:
+      - upgrade.md
+      - benchmarks.md
+      - paper.md
+      - development.md
