@@ -16,7 +16,7 @@ SETUPS = ROOT / "tests" / "docs" / "setups"
 # The reference's blocks are signatures, which are made from the code.
 WITH_CODE = [page for page in PAGES if "```" in page.read_text() and page.parent.name != "reference"]
 FRAMEWORKS = ["deepagents", "langgraph_supervisor", "langgraph_swarm"]
-SLOW = {"tutorial"}
+SLOW = {"tutorial", "evaluate", "traces"}
 REWRITTEN = {"README.md", "index.md", "tutorial.md", "upgrade.md"}
 
 
