@@ -1,7 +1,8 @@
 """A script that AppWorld's own Python runs. It cannot import pairctx.
 
-It loads AppWorld once, which is slow, and serves each world from a new fork, so nothing passes from one to the next. It
-prints the fork's port, and starts another when it reads a line. It ends when its input does, however its parent died.
+It loads AppWorld once, which is slow, and serves each world from a new fork, so nothing passes from one to the next. On
+reading a line it starts a fork, and prints its port. On reading another it ends the fork, and prints an empty line. It
+ends when its input does, however its parent died.
 """
 
 import importlib
@@ -18,8 +19,7 @@ def main() -> None:
         app = importlib.import_module("appworld.serve.environment").app  # its own launcher binds every interface
         importlib.import_module("appworld.apps").build_main_app()  # or each fork would import every application
 
-    is_wanted = True
-    while is_wanted:
+    while sys.stdin.readline():
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
             fork = os.fork()
@@ -29,10 +29,12 @@ def main() -> None:
                 os._exit(0)
         try:
             print(port, flush=True)
-            is_wanted = bool(sys.stdin.readline())
+            sys.stdin.readline()
         finally:
             os.kill(fork, signal.SIGKILL)
             os.waitpid(fork, 0)
+        print(flush=True)
+    os._exit(0)  # Python would take seconds to unload AppWorld, and the command waits for this
 
 
 if __name__ == "__main__":

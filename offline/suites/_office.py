@@ -1,6 +1,7 @@
 """An installation of OfficeBench, whose code runs only in the sandbox."""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -14,12 +15,17 @@ from .._errors import SuiteError
 from ._parts import require_files
 from ._sandbox import SECONDS, Sandbox
 
-ADVICE = "Clone zlwang-cs/OfficeBench to OFFICEBENCH_ROOT, and install its docker/requirements.txt in a .venv there."
+ADVICE = (
+    "Clone zlwang-cs/OfficeBench to OFFICEBENCH_ROOT, "
+    "and install its docker/requirements.txt and pytz in a .venv there."
+)
 
 _DRIVER = Path(__file__).with_name("_office_driver.py")
 _FOLDERS = ("data", "emails", "calendar")
+_PROGRAMS = {"libreoffice": "libreoffice", "tesseract": "tesseract-ocr"}
+"""Without them an action only says that it failed, which would count against the agent."""
 _MOST_OUTPUT = 1_000_000
-_WITH_LIMITED_OUTPUT = f'set -o pipefail; bash -c "$0" 2>&1 | head -c {_MOST_OUTPUT}'
+_WITH_LIMITED_OUTPUT = f'set -o pipefail; bash -c "$0" 2>&1 | head -c {_MOST_OUTPUT + 1}'
 
 
 class Office:
@@ -30,23 +36,34 @@ class Office:
         query = [str(self._environment / "bin/python"), "-c", "import sys; print(sys.base_prefix)"]
         interpreter = Path(subprocess.check_output(query, text=True).strip())
         # An environment and its interpreter hold their own paths, so they stay where they are.
-        self._readable = {str(path): path for path in (self._environment, interpreter)}
+        self._readable = {str(path): path for path in (self._environment, interpreter, interpreter.resolve())}
         self._readable["/apps"] = root / "apps"
+        python = _python_that_made(self._environment)
+        self._links = {str(python): python.resolve()}
 
-        Sandbox().output_of(["true"])
+        self.sandbox({}, {}).require(_PROGRAMS)
         try:
             self.apps: dict[str, Any] = self.ask("describe", {})
         except SuiteError as error:
             raise SuiteError(f"{error}. {ADVICE}") from None
 
     def sandbox(self, readable: Mapping[str, Path], writable: Mapping[str, Path]) -> Sandbox:
-        return Sandbox({**self._readable, **readable}, writable, programs=str(self._environment / "bin"))
+        programs = str(self._environment / "bin")
+        return Sandbox({**self._readable, **readable}, writable, programs=programs, links=self._links)
 
     def ask(self, function: str, arguments: dict[str, Any], readable: Mapping[str, Path] | None = None) -> Any:
         """Call a function of the driver, which can see these paths too."""
         sandbox = self.sandbox({"/driver.py": _DRIVER, "/utils": self.root / "utils", **(readable or {})}, {})
         output = sandbox.output_of(["python", "/driver.py", function], json.dumps(arguments).encode())
         return json.loads(output.splitlines()[-1])
+
+
+def _python_that_made(environment: Path) -> Path:
+    """Return the path that the environment links to. It is often a link itself, such as ~/.local/bin/python3."""
+    python = environment / "bin/python"
+    while python.is_relative_to(environment) and python.is_symlink():
+        python = Path(os.path.normpath(python.parent / python.readlink()))
+    return python
 
 
 class Testbed:
@@ -79,6 +96,8 @@ class Testbed:
             raise ToolException(f"Error: the command could not be started: {error}") from None
 
         observation = result.stdout.decode(errors="replace").rpartition("OBSERVATION:")[2].strip()
+        if len(result.stdout) > _MOST_OUTPUT:
+            raise ToolException(f"Error: the command was cut off, because it printed over {_MOST_OUTPUT:,} bytes.")
         if result.returncode != 0:
             raise ToolException(f"{observation}\nError: exit status {result.returncode}.".strip())
         return observation or "The command succeeded, and printed nothing."

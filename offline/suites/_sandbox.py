@@ -16,6 +16,7 @@ _SYSTEM = (
 )  # fmt: skip
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
 _SCRATCH = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
+_NAMESPACES_ADVICE = "bubblewrap needs user namespaces, which a container or AppArmor may forbid."
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Sandbox:
     writable: Mapping[str, Path] = field(default_factory=dict)
     programs: str = "/usr/local/bin"
     """The folder that comes first on the PATH."""
+    links: Mapping[str, Path] = field(default_factory=dict)
+    """Symbolic links to make, each to a path that is readable."""
 
     def run(self, command: Sequence[str], input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Run the command in "/". After `SECONDS`, all that it started is ended, and TimeoutExpired is raised."""
@@ -34,6 +37,8 @@ class Sandbox:
             raise SuiteError("the agent's commands run only in a sandbox: install bubblewrap, which needs Linux")
 
         options = [*_ISOLATION, *_SCRATCH]
+        for link, target in self.links.items():  # first, so that a folder that has the link already can cover it
+            options += ["--symlink", str(target), link]
         for path in _SYSTEM:
             options += ["--ro-bind-try", path, path]
         for inside, outside in self.readable.items():
@@ -51,6 +56,15 @@ class Sandbox:
             start_new_session=True,  # or Ctrl-C would fail the command, and that would be stored as its result
         )
 
+    def require(self, programs: Mapping[str, str]) -> None:
+        """Check that the sandbox starts, and has these programs. Each is given with the package that installs it."""
+        for program, package in programs.items():
+            result = self.run(["bash", "-c", 'command -v "$0" || true', program])
+            if result.returncode != 0:
+                raise SuiteError(f"the sandbox cannot start here: {_cause(result)}. {_NAMESPACES_ADVICE}")
+            if not result.stdout:
+                raise SuiteError(f"there is no {program} in /usr/bin: install the package {package}")
+
     def output_of(self, command: Sequence[str], input: bytes = b"") -> bytes:
         """Run a command of our own, which must succeed."""
         try:
@@ -58,7 +72,10 @@ class Sandbox:
         except subprocess.TimeoutExpired:
             raise SuiteError(f"{' '.join(command)} did not end within {SECONDS} seconds in the sandbox") from None
         if result.returncode != 0:
-            lines = result.stderr.decode(errors="replace").strip().splitlines()
-            cause = lines[-1] if lines else f"exit status {result.returncode}"
-            raise SuiteError(f"{command[0]} failed in the sandbox: {cause}")
+            raise SuiteError(f"{command[0]} failed in the sandbox: {_cause(result)}")
         return result.stdout
+
+
+def _cause(failure: subprocess.CompletedProcess[bytes]) -> str:
+    lines = failure.stderr.decode(errors="replace").strip().splitlines()
+    return lines[-1] if lines else f"exit status {failure.returncode}"

@@ -106,7 +106,9 @@ class _Episode:
             handle_tool_error=True,
         )
 
-    def _execute(self, **arguments: Any) -> str:
+    def _execute(self, **given: Any) -> str:
+        # Some models give null for every argument that they do not use.
+        arguments = {name: _unwrapped(value) for name, value in given.items() if value is not None}
         name = str(arguments.get("action"))
         if name == "switch_app":
             return "\n".join(self._actions_of(arguments.get("target_app")).values())
@@ -114,9 +116,13 @@ class _Episode:
             return self._finish(str(arguments.get("answer")))
 
         app = arguments.get("app")
+        if app == "system":
+            raise ToolException(f"Error: system has no action {name!r}, only switch_app, finish_task.")
         actions = self._actions_of(app)
         if app == "shell" and "command" in arguments:
-            return self._testbed.shell(str(arguments["command"]))
+            command = arguments["command"]
+            words = command if isinstance(command, list) else [command]
+            return self._testbed.shell(" ".join(map(str, words)))
         if name not in actions:
             raise ToolException(f"Error: {app} has no action {name!r}, only {', '.join(actions)}.")
         return self._testbed.act(arguments)
@@ -131,3 +137,10 @@ class _Episode:
         self._testbed.shell("cat > /testbed/data/answer.txt", input=f"{unquoted}\n")
         self._has_finished = True
         return "The task is finished."
+
+
+def _unwrapped(value: Any) -> Any:
+    """Upstream's examples put each value in brackets, so models send lists of one, and upstream accepts them."""
+    if isinstance(value, list) and len(value) == 1:
+        return value[0]
+    return value

@@ -1,6 +1,7 @@
 """Several questions at once, over any file in SQuAD's format: `--suite pairctx.offline.suites.qa:QA`."""
 
 import importlib
+import logging
 import random
 import re
 from collections.abc import Sequence
@@ -194,6 +195,7 @@ def _search_tool(articles: Sequence[Article], passages: int) -> BaseTool:
         bm25s = importlib.import_module("bm25s")
     except ImportError as error:
         raise SuiteError(f"the QA suite needs the 'qa' extra of pairctx, which installs bm25s ({error})") from None
+    logging.getLogger("bm25s").setLevel(logging.WARNING)  # it sets DEBUG for itself, which reaches the terminal
 
     texts = []
     for article in articles:

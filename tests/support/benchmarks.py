@@ -1,6 +1,7 @@
 """What the tests of the benchmarks' suites share."""
 
 import os
+import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -13,6 +14,9 @@ from support import Model
 
 WHOLE = Policy(Never(), Extract(), name="whole")
 TIGHT = Policy(TokenBudget(400), Extract(), name="tight")
+
+_STATUS, _OUTPUT = subprocess.getstatusoutput("bwrap --unshare-all --ro-bind / / --proc /proc true")
+has_bubblewrap = pytest.mark.skipif(_STATUS != 0, reason=f"bubblewrap does not run here: {_OUTPUT}")
 
 
 def needs(variable):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from pairctx.offline import Limits, SuiteError, adapt, compare
@@ -31,6 +32,7 @@ def agent(*steps):
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("appworld")
     (root / ".venv").symlink_to(Path(os.environ["APPWORLD_ROOT"], ".venv").absolute())
+    (root / ".env").write_text("SAVED_KEY=secret\n")
     script = ROOT / "tests/support/appworld_task.py"
     subprocess.run([root / ".venv/bin/python", "-P", script], cwd=root, env={"APPWORLD_ROOT": str(root)}, check=True)
     return root
@@ -42,6 +44,10 @@ def run(episode, code):
 
 def servers_of(root):
     return subprocess.run(["pgrep", "-f", f"^{root}/.venv/bin/python"], capture_output=True).stdout.split()
+
+
+def listeners_of(root):
+    return [socket for pid in servers_of(root) for socket in psutil.Process(int(pid)).net_connections()]
 
 
 def test_its_absence_is_explained(tmp_path, monkeypatch):
@@ -86,6 +92,24 @@ def test_neither_variables_nor_data_pass_to_the_next_episode_on_a_server(root):
     assert "AttributeError" in run(second, "print(json.hidden)").text
     assert second.reward({}) == 0
     second.close()
+
+
+@installed
+def test_the_agents_code_has_none_of_the_users_keys(root, monkeypatch):
+    monkeypatch.setenv("EXPORTED_KEY", "secret")
+    episode = AppWorld(Model(), root).episode("sum_1")
+    found = run(episode, "import os; print(os.environ.get('EXPORTED_KEY'), os.environ.get('SAVED_KEY'))")
+    episode.close()
+    assert found.text == "None None\n"
+
+
+@installed
+def test_nothing_listens_between_episodes(root):
+    suite = AppWorld(Model(), root)
+    episode = suite.episode("sum_1")
+    assert listeners_of(root)
+    episode.close()
+    assert not listeners_of(root)
 
 
 @installed

@@ -1,11 +1,20 @@
-"""Against a clone of OfficeBench, where OFFICEBENCH_ROOT names one, with scripted agents."""
+"""Against a clone of OfficeBench, where OFFICEBENCH_ROOT names one, with scripted agents.
+
+What does not depend on upstream's code is tested everywhere, on a miniature of our own in the same layout.
+"""
+
+import json
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from pairctx.offline import Limits, SuiteError, adapt, compare
 from pairctx.offline.suites.officebench import OfficeBench
 from support import Model, text
-from support.benchmarks import TIGHT, WHOLE, Only, following, needs, on_dask
+from support.benchmarks import TIGHT, WHOLE, Only, following, has_bubblewrap, needs, on_dask
 
 installed = needs("OFFICEBENCH_ROOT")
 
@@ -47,6 +56,30 @@ SOLUTIONS = {
 }
 
 
+MINIATURE_APPS = """
+from types import SimpleNamespace as Module
+
+say = Module(DEMO="{'text': [TEXT]}", construct_action=lambda folder, args: f"echo {args['text']}")
+AVAILABLE_ACTIONS = {"voice": {"say": say}, "shell": {}}
+AVAILABLE_APPS = {name: Module(INTRO=name) for name in AVAILABLE_ACTIONS}
+"""
+
+
+def miniature(root, python=sys.executable):
+    subprocess.run([python, "-m", "venv", "--without-pip", root / ".venv"], check=True)
+    files = {
+        "apps/__init__.py": MINIATURE_APPS,
+        "utils/evaluate.py": "",
+        "tasks/1-1/subtasks/0.json": json.dumps({"task": "Speak."}),
+    }
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True)
+        (root / name).write_text(content)
+    for program in ("libreoffice", "tesseract"):
+        (root / ".venv/bin" / program).touch(mode=0o700)
+    return OfficeBench(Model(), root)
+
+
 def solver(task):
     return Only(OfficeBench(following("execute_action", SOLUTIONS[task])), task)
 
@@ -79,6 +112,35 @@ def test_its_absence_is_explained(tmp_path, monkeypatch):
         OfficeBench(Model())
     with pytest.raises(SuiteError, match=r"tasks does not exist\. Clone"):
         OfficeBench(Model(), tmp_path)
+
+
+@has_bubblewrap
+def test_an_environment_made_through_a_link_to_python_works_and_what_is_beside_the_link_is_hidden(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python3").symlink_to(Path(sys.executable).resolve())
+    (tmp_path / "bin/private").touch()
+    with closing(miniature(tmp_path / "clone", python=tmp_path / "bin/python3").episode("1-1/0")) as episode:
+        assert do(episode, shell("python -c 'import sys; print(sys.prefix)'")).text == str(tmp_path / "clone/.venv")
+        assert do(episode, shell(f"ls {tmp_path}/bin")).text == "python3"
+
+
+@has_bubblewrap
+def test_arguments_are_read_as_models_write_them(tmp_path):
+    with closing(miniature(tmp_path).episode("1-1/0")) as episode:
+        assert do(episode, action(["voice"], ["say"], text=["hello"], command=None)).text == "hello"
+        assert do(episode, shell(["echo", "one", 2])).text == "one 2"
+        assert "needs the argument 'text'" in do(episode, action("voice", "say", text=None)).text
+        assert "only switch_app, finish_task" in do(episode, action("system", "finish")).text
+        do(episode, finish(["7"]))
+        assert do(episode, shell("cat /testbed/data/answer.txt")).text == "7"
+
+
+@has_bubblewrap
+def test_endless_output_is_explained_and_kept_out_of_the_transcript(tmp_path):
+    with closing(miniature(tmp_path).episode("1-1/0")) as episode:
+        result = do(episode, shell("yes"))
+    assert result.status == "error"
+    assert result.text == "Error: the command was cut off, because it printed over 1,000,000 bytes."
 
 
 @installed

@@ -97,6 +97,11 @@ def test_the_splits_share_no_article_and_the_seed_decides_them(file):
     assert towns("test", 0) == towns("test", 0) != towns("test", 1)
 
 
+def test_indexing_logs_nothing(file, caplog):
+    QA(Model(), file, questions=3)
+    assert not caplog.records
+
+
 def test_a_search_gives_the_best_passage_first_and_says_when_none_matches(file):
     (search,) = QA(Model(), file, questions=3, passages=50).episode("test-1").tools
     assert search.invoke("what runs through TOWN7").startswith("Place 7\nThrough town7")

@@ -1,19 +1,30 @@
 import socket
-import subprocess
 
 import pytest
 
 from pairctx.offline import SuiteError
 from pairctx.offline.suites._sandbox import Sandbox
-
-STATUS, OUTPUT = subprocess.getstatusoutput("bwrap --unshare-all --ro-bind / / --proc /proc true")
-has_bubblewrap = pytest.mark.skipif(STATUS != 0, reason=f"bubblewrap does not run here: {OUTPUT}")
+from support.benchmarks import has_bubblewrap
 
 
 def test_nothing_runs_without_bubblewrap(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(SuiteError, match="install bubblewrap"):
         Sandbox().run(["/bin/true"])
+
+
+def test_a_machine_that_forbids_the_sandbox_is_explained(tmp_path, monkeypatch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    (tmp_path / "bwrap").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SuiteError, match=r"Permission denied\. bubblewrap needs user namespaces"):
+        Sandbox().require({"tar": "tar"})
+
+
+@has_bubblewrap
+def test_a_missing_program_is_named_with_its_package():
+    with pytest.raises(SuiteError, match="no absent in /usr/bin: install the package absent-tools"):
+        Sandbox().require({"tar": "tar", "absent": "absent-tools"})
 
 
 @has_bubblewrap
