@@ -17,6 +17,7 @@ from pairctx.offline._cli import app
 
 FOLDER = Path(__file__).parent
 NOTICE = "<!-- Made from the source by `uv run docs/reference/generate.py`. Edit the docstrings, not this file. -->"
+WORDS = "[How it works](../guides/how-it-works.md) defines the words used here, such as *view* and *boundary*."
 LINE_LENGTH = 80
 
 INTRODUCTIONS = {
@@ -112,7 +113,7 @@ def arguments_of(item: Any) -> list[griffe.Parameter]:
 
 
 def python_page(page: str, *, for_site: bool) -> str:
-    parts = [NOTICE, f"# {PACKAGES[page]}", INTRODUCTIONS[page]]
+    parts = [NOTICE, f"# {PACKAGES[page]}", INTRODUCTIONS[page], WORDS]
     index = []
     for group, names in CONTENTS[page].items():
         links = [link_to(title_of(find(page, name))) for name in names.split()]
@@ -228,7 +229,7 @@ def commands_page() -> str:
     for name, command in commands.items():
         index.append(f"| {link_to(f'`{name}`')} | {command.help.splitlines()[0]} |")
     introduction = "Each command prints the same text with `--help`. `pairctx --version` prints the version."
-    parts = [NOTICE, "# The pairctx command", introduction, "\n".join(index)]
+    parts = [NOTICE, "# The pairctx command", introduction, WORDS, "\n".join(index)]
     for name, command in commands.items():
         usage = " ".join([name, *(usage_of(flag) for flag in command.params if is_argument(flag) or flag.required)])
         lines = [flag_line(flag) for flag in command.params]
@@ -242,7 +243,8 @@ def is_argument(flag: Any) -> bool:
 
 def spelling_of(flag: Any) -> str:
     if is_argument(flag):
-        return flag.metavar or flag.name.upper() + ("..." if flag.nargs == -1 else "")
+        name = flag.metavar or flag.name.upper()
+        return f"{name}..." if flag.nargs == -1 else name
     names = ", ".join(flag.opts)
     return names if flag.is_flag else f"{names} VALUE"
 

@@ -1,7 +1,7 @@
 """pairctx beside LangChain's SummarizationMiddleware on long recorded runs: what stays in view, and at what cost.
 
-Both get the same scripted summariser, which keeps no detail, and the same token counts. docs/simulate.md defines the
-measures. The last column is simulate's processor time, as a multiple of that of tokenising the runs once.
+Both get the same scripted summariser, which keeps no detail, and the same token counts. The measures are defined in
+docs/guides/traces.md. The last column is simulate's processor time, as a multiple of that of tokenising the runs once.
 """
 
 import argparse

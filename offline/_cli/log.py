@@ -189,7 +189,7 @@ def policies(
 def tag(
     thread: Annotated[str, typer.Argument(help="The thread's id.")],
     tags: Annotated[
-        list[str], typer.Argument(metavar="TAG...", help="The tags to add. Each is any text, such as customer=17.")
+        list[str], typer.Argument(metavar="TAG", help="The tags to add. Each is any text, such as customer=17.")
     ],
     log: Log = DEFAULT_LOG,
     as_json: AsJson = False,

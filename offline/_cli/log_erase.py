@@ -17,7 +17,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first at a te
 @plain_errors()
 def forget(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="THREAD...", help="The ids of the threads to erase.")
+        list[str] | None, typer.Argument(metavar="THREAD", help="The ids of the threads to erase.")
     ] = None,
     threads: Threads = None,
     log: Log = DEFAULT_LOG,

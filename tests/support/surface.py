@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import pkgutil
 import typing
 
 import typer
@@ -10,6 +11,14 @@ import typer
 from pairctx.offline._cli import app
 
 MODULES = ["pairctx.middleware", "pairctx.triggers", "pairctx.offline"]
+SUITES = [
+    "tau2.Retail",
+    "suites.appworld.AppWorld",
+    "suites.officebench.OfficeBench",
+    "suites.qa.GuidedQA",
+    "suites.qa.QA",
+    "suites.tau2.Retail",
+]
 PLAIN = (str, int, float, bool, type(None), tuple)
 
 
@@ -19,7 +28,8 @@ def names():
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             public[f"{module.__name__}.{name}"] = getattr(module, name)
-    public["pairctx.offline.tau2.Retail"] = importlib.import_module("pairctx.offline.tau2").Retail
+    for suite in SUITES:
+        public[f"pairctx.offline.{suite}"] = pkgutil.resolve_name(f"pairctx.offline.{suite}")
 
     surface = {}
     for name, value in public.items():
@@ -48,7 +58,7 @@ def commands(command=None, name="pairctx"):
 def _members(name, value):
     if not inspect.isclass(value):
         return {}
-    members = {f"{name}.{field}": [] for field in _fields(value)}
+    members = {f"{name}.{field}": [] for field in _fields(value) if not field.startswith("_")}
     for member in _own(value):
         item = getattr(value, member)
         members[f"{name}.{member}"] = _parameters(item) if callable(item) else []
@@ -89,6 +99,8 @@ def _parameters(function):
         function.model_rebuild()  # pydantic may have put off building the signature
     parameters = []
     for parameter in inspect.signature(function).parameters.values():
+        if parameter.name.startswith("_"):
+            continue
         kind = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else "positional"
         default = "required" if parameter.default is parameter.empty else _shown(parameter.default)
         parameters.append(f"{parameter.name} {kind} {default}")
