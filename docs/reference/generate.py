@@ -205,7 +205,9 @@ def declaration_of(argument: griffe.Parameter) -> str:
     if isinstance(default, griffe.ExprName):  # a constant's name would tell a reader nothing
         named = loader().modules_collection[default.canonical_path]
         default = named.value if named.is_attribute else "..."
-    return argument.name if default is None else f"{argument.name}={default}"
+    if default is None:
+        return argument.name
+    return f"{argument.name}={default}".replace("'", '"')
 
 
 def one_line(text: str) -> str:

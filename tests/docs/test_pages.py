@@ -17,7 +17,6 @@ SETUPS = ROOT / "tests" / "docs" / "setups"
 WITH_CODE = [page for page in PAGES if "```" in page.read_text() and page.parent.name != "reference"]
 FRAMEWORKS = ["deepagents", "langgraph_supervisor", "langgraph_swarm"]
 SLOW = {"tutorial", "evaluate", "traces"}
-REWRITTEN = {"README.md", "index.md", "tutorial.md", "upgrade.md"}
 
 
 @tool
@@ -70,10 +69,7 @@ def test_the_code_in_a_page_runs(page, reader):
     setup = SETUPS / f"{page.stem}.py"
     if setup.exists():
         exec(compile(setup.read_text(), setup, "exec"), reader.names)
-    runs_shell = page.parent.name != "docs" or page.name in REWRITTEN or "# Needs " in markdown or setup.exists()
     for block in blocks_of(markdown):
-        if block.language == "sh" and not runs_shell:
-            continue
         try:
             reader.follow(block)
         except Exception as error:

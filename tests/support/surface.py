@@ -1,10 +1,15 @@
-"""What a program can be written against: names, parameters, commands and flags, as plain data."""
+"""What a program can be written against: names, parameters, commands and flags, as plain data.
+
+Run as a script, it prints the file that a release adds to tests/released.
+"""
 
 import dataclasses
 import importlib
 import inspect
+import json
 import pkgutil
 import typing
+from pathlib import Path
 
 import typer
 
@@ -19,6 +24,7 @@ SUITES = [
     "suites.qa.QA",
     "suites.tau2.Retail",
 ]
+REFERENCE = Path(__file__).parents[2] / "docs" / "reference"
 PLAIN = (str, int, float, bool, type(None), tuple)
 
 
@@ -109,3 +115,18 @@ def _parameters(function):
 
 def _shown(default):
     return repr(default) if type(default) in PLAIN else "optional"
+
+
+def _promised(surface):
+    """Of the values that are only handed out, a release promises those that the reference describes."""
+    reference = "".join(page.read_text("utf-8") for page in REFERENCE.glob("*.md"))
+    promised = {}
+    for name, parameters in surface.items():
+        owner = name.partition(".")[0]
+        if owner == "pairctx" or f"## `{owner}`" in reference:
+            promised[name] = parameters
+    return promised
+
+
+if __name__ == "__main__":
+    print(json.dumps({"names": _promised(names()), "commands": commands()}, indent=1))
