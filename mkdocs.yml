@@ -16,9 +16,6 @@ theme:
   name: material
   font: false # it would be fetched from another host
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
-  palette:
-    - { media: "(prefers-color-scheme: light)", scheme: default }
-    - { media: "(prefers-color-scheme: dark)", scheme: slate }
 extra_css: [site.css]
 
 hooks: [docs/reference/generate.py]
