@@ -30,7 +30,6 @@ _USUAL_NAMES = ("model", "agent", "call_model", "llm", "call_llm", "llm_call", "
 _SUPERVISOR = "supervisor"
 _PREBUILT = ("langchain.agents.", "langgraph.prebuilt.")
 _WRAP_IT_FIRST = "Wrap it by itself, before it goes into its parent"
-_ALREADY_COMPACTED = "this graph is already compacted: wrap the original once, with node=[...] for several nodes"
 
 
 def wrap(app: Graph, engine: Engine, node: str | Sequence[str] | None, key: str | None) -> Graph:
@@ -39,11 +38,13 @@ def wrap(app: Graph, engine: Engine, node: str | Sequence[str] | None, key: str 
     if not isinstance(app, CompiledStateGraph):
         raise SettingsError(f"wrap() takes a compiled StateGraph, not {type(app).__name__}: call .compile() first")
     if STATE_KEY in app.builder.channels:
-        raise SettingsError(_ALREADY_COMPACTED)
+        raise SettingsError(
+            "this graph is already compacted: wrap the original once, with node=[...] for several nodes"
+        )
     wrapping = _Wrapping(engine, key, top=app)
     wrapped: Graph = wrapping.whole(app) if node is None else wrapping.named(app, _named_nodes(app, node))
     if wrapped is app and wrapping.met_compacted:
-        raise SettingsError(_ALREADY_COMPACTED)
+        raise SettingsError("each agent in this graph is already compacted, so use the graph as it is, without wrap()")
     if wrapped is app:
         question = f"which node calls the model? Name it with node=...; {_listing(app)}"
         raise SettingsError("\n".join([question, *wrapping.omissions()]))

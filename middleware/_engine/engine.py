@@ -269,7 +269,8 @@ class Engine:
             return
         self._has_warned_of_crowding = True
         sizes = {"budget": plan.budget, "verbatim": plan.view.tokens}
-        log(logging.WARNING, "pairctx.budget.full", thread=request.thread_id, **sizes)
+        advice = "the messages that must stay fill the budget; raise it, pin less, or have tools return less"
+        log(logging.WARNING, "pairctx.budget.full", thread=request.thread_id, **sizes, advice=advice)
 
 
 def _hides_unread_results(view: View, policy: Policy) -> bool:

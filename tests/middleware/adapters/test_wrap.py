@@ -239,7 +239,11 @@ def graph_of(*names, state=MessagesState, node=lambda state: None):
         (graph_of("agent"), {"messages_key": "log"}, "no key 'log'"),
         (graph_of("agent", state=TypedDict("State", {"a": list, "b": list})), {}, "which key.*'a', 'b'"),
         (graph_of("agent", node=graph_of("think")), {}, "which node"),
-        (graph_of("team", node=make_compactor().wrap(graph_of("agent"))), {}, "already compacted"),
+        (
+            graph_of("team", node=make_compactor().wrap(graph_of("agent"))),
+            {},
+            "already compacted, so use the graph as it is",
+        ),
         (create_react_agent(Model(), [], pre_model_hook=lambda state: state), {}, "pre_model_hook"),
         (plain_graph(None), {}, r"call \.compile"),
         (make_compactor().wrap(graph_of("agent")), {}, "already compacted"),
