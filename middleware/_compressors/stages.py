@@ -86,7 +86,7 @@ class Fold(Stage):
             return view.with_state(block=write_block(plan, material.summary, None, material.hint))
         notes = material.notes or take_notes(plan, material.finder, material.frame, material.tool_kinds)
         block = write_block(plan, material.summary, notes, material.hint)
-        return view.with_state(calls=notes.calls, todo_list=notes.todo_list, literals=notes.literals, block=block)
+        return view.with_state(**vars(notes), block=block)
 
     def _backlog(self, plan: Plan, failure: Exception | None) -> dict[str, Any]:
         """Remember which turns were folded with no summary, for the next healthy one."""

@@ -11,7 +11,8 @@ from .call_lines import CallLine, best_of, render_calls
 from .call_weights import CHANGES, MAY_CHANGE, READS
 from .notes import Notes, latest_todo_list
 from .placement import frame_block
-from .plan import Plan, literal_tokens
+from .plan import Plan, literal_tokens, reply_tokens
+from .replies import render_replies
 from .shares import part
 
 _PLAN_HEADING = "The latest plan:"
@@ -19,7 +20,7 @@ _QUOTATIONS_HEADING = "Passages from the user's older messages, oldest first. La
 _SECTION_START = re.compile(r"^(?=#{1,6} |\*\*[^\n]+\*\*:?$)", re.MULTILINE)
 _CHARACTERS_PER_TOKEN = 5
 _TOKENS_PER_LITERAL = 8
-_NO_NOTES = Notes((), "", ())
+_NO_NOTES = Notes()
 
 
 def write_block(plan: Plan, summary: str, notes: Notes | None, hint: str) -> str:
@@ -48,6 +49,7 @@ class _BlockWriter:
         self._used += self._size(todo_list)
         self._add(self._calls())
         self._parts.append(todo_list)
+        self._add(self._replies())
         self._add_literals()
         return frame_block("\n\n".join(filter(None, self._parts)))
 
@@ -79,6 +81,7 @@ class _BlockWriter:
         changes = len([line for line in lines if line.weight == CHANGES and not line.is_tally])
         # Mere reads are worth less than the values that they found, so they get only the room that those leave.
         spare = min(plan.block_target, plan.block_limit) - self._used - self._expected_literals()
+        spare -= self._size(self._replies())
         fitting = self._calls_that_fit(lines, min(share, spare), READS)
         if fitting is not None and fitting >= changes:
             return render_calls(best_of(lines, fitting))
@@ -90,6 +93,16 @@ class _BlockWriter:
         if fitting is None:
             return ""
         return render_calls(best_of(lines, min(fitting, changes)), least_weight=MAY_CHANGE)
+
+    def _replies(self) -> str:
+        """They are taken newest first, and leave the literals the room that those are sure of."""
+        plan = self._plan
+        in_view = {plan.view.turns[at].anchor for at in plan.view.shown_positions}
+        replies = [reply for reply in reversed(self._notes.replies) if reply.anchor not in in_view]
+        for_literals = min(self._expected_literals(), part(plan.block_target, fixed.LITERALS_IN_TARGET))
+        room = min(reply_tokens(plan.budget, plan.shares), plan.block_limit - self._used - for_literals)
+        count = most_that_fit(len(replies), lambda count: self._size(render_replies(replies[:count])), room)
+        return render_replies(replies[:count])
 
     def _expected_literals(self) -> int:
         literals = [literal for literal in self._notes.literals if not is_bare_figure(literal)]
@@ -134,7 +147,8 @@ class _BlockWriter:
     def _quotations(self, literals: list[LiteralValue], room: int) -> str:
         """They are taken newest first, so that none is shown without a later one that corrects it."""
         quotations = [literal for literal in literals if literal.kind == QUOTATION]
-        missing = [literal for literal in quotations if literal.value not in self._plan.view.text]
+        in_view = "\n".join([*self._parts, self._plan.view.text])
+        missing = [literal for literal in quotations if literal.value not in in_view]
         newest_first = sorted(missing, key=lambda literal: literal.step)[::-1]
         return _render_quotations(self._while_fitting(_render_quotations, [], newest_first, room))
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from .._messages import largest, text_of
 from .rewriting import bridge
-from .standing import has_users_words, is_from_user, last_final_reply, open_requests
+from .standing import asks_a_question, has_users_words, is_from_user, last_final_reply, open_requests
 from .view import View
 
 _LEAST_SHORTENED = 64
 _NOTICE_TOKENS = 20
 _LONGEST_SHORT_ANSWER = 40
 _MOST_ASIDES_ALIKE = 3
-_QUESTION_MARK = re.compile(r"[?\uff1f\u061f]")
 
 
 class Kept(NamedTuple):
@@ -78,7 +77,7 @@ def what_the_request_answers(view: View, cut: int, *, reply_room: int, subject_r
     if reply < cut and reply not in standing:
         kept.append(within(view, reply, max(reply_room, _LEAST_SHORTENED)))
 
-    asks_back = _QUESTION_MARK.search(text_of(turns[reply].entries[0].message.content))
+    asks_back = asks_a_question(text_of(turns[reply].entries[0].message.content))
     at = reply - 1
     while asks_back and at >= 0 and is_from_user(turns[at]):
         subject_room -= view.layout.counter.entries(turns[at].entries)

@@ -1,4 +1,4 @@
-"""What code notes down of the folded turns, and carries from boundary to boundary: calls, the plan, and literals."""
+"""What code notes down of the folded turns, and carries from boundary to boundary: calls, replies and literals."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,8 @@ from .._messages import (
 from . import shares as fixed
 from .call_lines import CallLine, best_of, grouped, line_for
 from .frame import Frame
-from .plan import Plan, literal_tokens
+from .plan import Plan, literal_tokens, reply_tokens
+from .replies import Reply, short_replies
 from .shares import part
 from .view import View, count_steps
 
@@ -27,13 +28,15 @@ _LEAST_TOKENS_PER_LITERAL = 2
 _LEAST_LITERALS = 500
 _LEAST_TOKENS_PER_CALL = 8
 _LEAST_CALLS = 40
+_LEAST_TOKENS_PER_REPLY = 10
 
 
 @dataclass(frozen=True)
 class Notes:
-    calls: tuple[CallLine, ...]
-    todo_list: str
-    literals: tuple[LiteralValue, ...]
+    calls: tuple[CallLine, ...] = ()
+    todo_list: str = ""
+    replies: tuple[Reply, ...] = ()
+    literals: tuple[LiteralValue, ...] = ()
 
 
 def take_notes(plan: Plan, finder: Finder, frame: Frame, tool_kinds: Mapping[str, str]) -> Notes:
@@ -48,6 +51,7 @@ def take_notes(plan: Plan, finder: Finder, frame: Frame, tool_kinds: Mapping[str
     return Notes(
         calls=_calls(plan, actions, tool_kinds, hidden),
         todo_list=hidden.concealed(latest_todo_list(plan.view, actions, hidden.concealed) or state.todo_list),
+        replies=_replies(plan, hidden),
         literals=tuple(hidden.removed_from(literals)),
     )
 
@@ -81,6 +85,19 @@ def _calls(
             lines.append(line_for(action, tool_kinds, hidden.concealed))
     most = max(part(plan.budget, plan.shares.calls) // _LEAST_TOKENS_PER_CALL, _LEAST_CALLS)
     return tuple(best_of(grouped(lines), most))
+
+
+def _replies(plan: Plan, hidden: Hidden) -> tuple[Reply, ...]:
+    replies = [  # a reply may be older than a never-keep pattern
+        reply._replace(request=hidden.redacted(reply.request), text=hidden.redacted(reply.text))
+        for reply in plan.view.state.replies
+    ]
+    replies += short_replies(plan.view, plan.previous_cut, hidden.concealed)
+    newest_first: dict[tuple[str, str], Reply] = {}
+    for reply in reversed(replies):
+        newest_first.setdefault((reply.request, reply.text), reply)
+    most = reply_tokens(plan.budget, plan.shares) // _LEAST_TOKENS_PER_REPLY
+    return tuple(newest_first.values())[:most][::-1]
 
 
 def _best_literals(plan: Plan, entries: Sequence[Entry], finder: Finder, frame: Frame) -> list[LiteralValue]:

@@ -117,6 +117,13 @@ def literal_tokens(budget: int, shares: Shares) -> int:
     return part(max(budget, fixed.SMALL_BUDGET), shares.literals)
 
 
+def reply_tokens(budget: int, shares: Shares) -> int:
+    """The replies quote the user's earlier messages, so there are none where those are turned off."""
+    if not shares.user_messages:
+        return 0
+    return max(part(budget, fixed.SHORT_REPLIES), fixed.LEAST_SHORT_REPLY_TOKENS)
+
+
 def _summary_tokens(budget: int, shares: Shares) -> int:
     tokens = max(part(budget, shares.summary), fixed.LEAST_SUMMARY_TOKENS)
     return min(tokens, fixed.MOST_SUMMARY_TOKENS)

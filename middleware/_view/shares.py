@@ -52,6 +52,7 @@ CLIPPED_RESULTS = 1 / 4
 OVERSIZED_MESSAGES = 1 / 2
 """Messages that cannot fit the window are shortened to this, so that there is room to work."""
 ASKED_FOR_LITERALS = 1 / 8
+SHORT_REPLIES = 1 / 32
 BARE_FIGURES = 1 / 3
 """Bare figures are added only while the block and what must stay are within this."""
 WELL_UNDER = 3 / 4
@@ -87,6 +88,8 @@ LEAST_BLOCK_TOKENS = 32
 LEAST_SUMMARY_TOKENS = 256
 MOST_SUMMARY_TOKENS = 4_096
 LEAST_ASKED_FOR_TOKENS = 2_000
+LEAST_SHORT_REPLY_TOKENS = 300
+"""A small budget gives short replies this much, if it is free."""
 SMALL_BUDGET = 10_000
 """A smaller budget gives literals as many tokens as this one would, if they are free. Ids do not shrink with it."""
 WORTH_CACHING = 512

@@ -10,6 +10,8 @@ _REMINDER = re.compile(
     r"<((?>[\w-]{0,40}(?:reminder|system|environment)[\w-]{0,40}))\b[^>]*+>.*?</\1>\s*+", re.DOTALL | re.IGNORECASE
 )
 
+_QUESTION_MARK = re.compile(r"[?\uff1f\u061f]")
+
 
 def is_from_user(turn: Turn) -> bool:
     return turn.role == "user" and not is_ours(turn.entries[0])
@@ -28,6 +30,10 @@ def is_final_reply(turn: Turn) -> bool:
     if turn.role != "assistant" or len(turn.entries) > 1 or turn.unanswered:
         return False
     return not is_bridge(reply) or reply.message.content == ANSWERED
+
+
+def asks_a_question(text: str) -> bool:
+    return bool(_QUESTION_MARK.search(text))
 
 
 def last_final_reply(turns: Sequence[Turn], end: int) -> int | None:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from .._errors import CompactionError
 from .._literals import LiteralValue, is_known
 from .call_lines import CallLine
+from .replies import Reply
 
 STATE_KEY = "pairctx"
 UNKNOWN_POLICY = "unknown"
@@ -43,6 +44,8 @@ class State:
     """The folded calls, oldest first."""
     todo_list: str = ""
     """The latest folded call that set the agent's plan."""
+    replies: tuple[Reply, ...] = ()
+    """The agent's short replies among the folded turns, oldest first."""
     block: str = ""
     """What the view shows in place of the folded turns."""
     last_folded: str = ""
@@ -92,7 +95,8 @@ class State:
 
     def outline(self) -> dict[str, Any]:
         """Enough to rebuild the view, given the block, and with none of the thread's text."""
-        data = replace(self, summary="", literals=(), calls=(), todo_list="", boundary_id="", removed_calls={}).dump()
+        without_notes = replace(self, summary="", literals=(), calls=(), todo_list="", replies=())
+        data = replace(without_notes, boundary_id="", removed_calls={}).dump()
         del data["policies"]
         data["block"] = bool(self.block)
         data["embedded"] = bool(self.embedded_block)
@@ -116,6 +120,7 @@ class State:
     def _from(cls, stored: dict[str, Any], found: object) -> "State":
         stored["literals"] = [LiteralValue(**literal) for literal in stored.get("literals", [])]
         stored["calls"] = [CallLine(**line) for line in stored.get("calls", [])]
+        stored["replies"] = [Reply(**reply) for reply in stored.get("replies", [])]
         if found == 1:
             stored["literals"] = list(map(_with_neutral_label, stored["literals"]))
             stored["policies"] = [UNKNOWN_POLICY] if stored.get("boundaries") else []
@@ -131,7 +136,7 @@ def _checker() -> TypeAdapter[State]:
 
 
 def _as_data(value: Any) -> Any:
-    if isinstance(value, LiteralValue | CallLine):
+    if isinstance(value, LiteralValue | CallLine | Reply):
         return value._asdict()
     if isinstance(value, tuple):
         return list(map(_as_data, value))

@@ -1,0 +1,75 @@
+"""The agent's short replies, each beside the request that it answered.
+
+A short reply is usually a result: a figure, a name, a yes or a no. The turns that led to it can go, but an agent that
+is shown a question without its own answer has to guess the answer again.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._messages import text_of, without_notices
+from .rewriting import BRIDGES, is_bridge
+from .standing import asks_a_question, has_users_words, is_final_reply
+
+if TYPE_CHECKING:
+    from .view import View
+
+_HEADING = "Short replies already given, oldest first. Later turns may have changed these:"
+_LONGEST_REPLY = 200
+_LONGEST_REQUEST = 160
+
+
+class Reply(NamedTuple):
+    """Checkpoints store these fields by name, so none can be renamed."""
+
+    request: str
+    text: str
+    anchor: str
+    """It names the reply's turn, which may also be in view as it is."""
+
+
+def short_replies(view: "View", start: int, conceal: Callable[[str], str]) -> list[Reply]:
+    """Those from `start` to the cut. A longer reply is left to the summary, since a part of one could mislead."""
+    replies = []
+    for at in range(start, view.cut):
+        turn = view.own_turns[at]
+        if not is_final_reply(turn) or is_bridge(turn.entries[0]):
+            continue
+        text = text_of(turn.entries[0].message.content).strip()
+        was_noted = text.startswith(BRIDGES["assistant"])  # as an earlier view had it, in a replaced transcript
+        if not 0 < len(text) <= _LONGEST_REPLY or asks_a_question(text) or was_noted:
+            continue
+        if request := _request_before(view, at):
+            replies.append(Reply(_ends_of(conceal(request)), _on_one_line(conceal(text)), turn.anchor))
+    return replies
+
+
+def render_replies(newest_first: Sequence[Reply]) -> str:
+    lines = [f'User: "{reply.request}" Reply: "{reply.text}"' for reply in reversed(newest_first)]
+    return "\n".join([_HEADING, *lines]) if lines else ""
+
+
+def _request_before(view: "View", reply: int) -> str:
+    """The user's last words before the reply, unless another reply has answered them."""
+    for at in reversed(range(reply)):
+        turn = view.own_turns[at]
+        if has_users_words(turn):
+            return without_notices(text_of(view.speech(at).message.content))
+        if is_final_reply(turn):
+            break
+    return ""
+
+
+def _ends_of(request: str) -> str:
+    """A long message says what it wants at its start or at its end. No word is cut, since it may be an id."""
+    request = _on_one_line(request)
+    if len(request) <= _LONGEST_REQUEST:
+        return request
+    half = _LONGEST_REQUEST // 2
+    start = request[: half + 1].rpartition(" ")[0]
+    end = request[-half - 1 :].partition(" ")[2]
+    return f"{start} … {end}".strip()
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
