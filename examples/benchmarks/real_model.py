@@ -28,7 +28,7 @@ ARMS = ["none", "fifo", "langchain", "plain", "default"]
 BUDGET = 1_024
 LONGEST_REPLY = 768
 PATIENCE = 7_200  # seconds; a local model that serves many runs at once is slow for each
-RUNS_AT_ONCE = 24
+RUNS_AT_ONCE = 8
 
 
 class Calls(BaseCallbackHandler):
