@@ -1,6 +1,6 @@
-"""Join many of the user's earlier messages into one.
+"""Join the user's earlier messages into one.
 
-Apart, each is followed by the same fixed reply, and a model that is shown dozens of those may learn to give it.
+Apart, each is followed by the same fixed reply. A small model that is shown even two of those may give it as its own.
 """
 
 from collections.abc import Sequence
@@ -9,31 +9,31 @@ from .._messages import Entry, Turn, blocks, text_of
 from .placement import holds_block
 from .rewriting import ANSWERED, written
 
-_HEADING = "(Earlier messages from the user, word for word and oldest first. All have been replied to.)"
-_BETWEEN = "\n\n---\n\n"
-_LEAST_JOINED = 3
-
 
 def with_earlier_messages_joined(entries: list[Entry], transcript: Sequence[Turn]) -> list[Entry]:
     """The first user message stays apart, and so does any that is more than plain text."""
-    joined: list[Entry] = []
-    run: list[Entry] = []  # plain messages and fixed replies, from a fixed reply on
-    for entry in entries:
-        if _is_fixed_reply(entry) or (run and _is_plain_message(entry)):
-            run.append(entry)
-            continue
-        joined += [*_joined(run, transcript), entry]
-        run = []
-    return joined + _joined(run, transcript)
+    first = next((at for at, entry in enumerate(entries) if entry.role == "user"), 0)
+    runs: list[list[Entry]] = []  # each is one entry, or the messages that become one
+    for at, entry in enumerate(entries):
+        if at - 2 > first and _can_join(*entries[at - 2 : at + 1]):
+            runs.pop()  # the fixed reply
+            runs[-1].append(entry)
+        else:
+            runs.append([entry])
+    return [_joined(run, transcript) for run in runs]
 
 
-def _joined(run: list[Entry], transcript: Sequence[Turn]) -> list[Entry]:
-    replies = [at for at, entry in enumerate(run) if _is_fixed_reply(entry)]
-    if len(replies) <= _LEAST_JOINED:
-        return run
-    texts = [text_of(entry.message.content) for entry in run[: replies[-1]] if entry.role == "user"]
-    message = written(transcript, role="user", content=_BETWEEN.join([_HEADING, *texts]))
-    return [run[0], message, *run[replies[-1] :]]
+def _can_join(earlier: Entry, between: Entry, later: Entry) -> bool:
+    if not (_is_fixed_reply(between) and _is_plain_message(earlier) and _is_plain_message(later)):
+        return False
+    return not holds_block(text_of(earlier.message.content))  # the block must end its message
+
+
+def _joined(run: list[Entry], transcript: Sequence[Turn]) -> Entry:
+    if len(run) == 1:
+        return run[0]
+    texts = [text_of(entry.message.content) for entry in run]
+    return written(transcript, role="user", content=f"\n\n{ANSWERED}\n\n".join(texts))
 
 
 def _is_fixed_reply(entry: Entry) -> bool:
@@ -44,5 +44,4 @@ def _is_plain_message(entry: Entry) -> bool:
     message = entry.message
     if entry.role != "user" or entry.position is None or message.name:
         return False
-    is_text = all(block.get("type") == "text" for block in blocks(message.content))
-    return is_text and not holds_block(text_of(message.content))
+    return all(block.get("type") == "text" for block in blocks(message.content))

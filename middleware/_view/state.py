@@ -57,7 +57,7 @@ class State:
     block_stands_apart: bool = False
     """Whether the block is a message of its own, and not the end of that one."""
     joins_messages: bool = False
-    """Whether the user's earlier messages are shown as one, if they are many."""
+    """Whether the user's earlier messages are shown as one."""
     last_answered: str = ""
     """The anchor of the last final reply before the cut."""
     shortened: Mapping[str, int] = field(default_factory=dict)

@@ -99,7 +99,17 @@ def test_earlier_messages_keep_to_their_share_and_the_oldest_go_first():
     view = Agent(budget=BUDGET).send(*chat, HumanMessage("Next."))
     kept = [n for n in range(60) if f"Wish {n}:" in users_own(view)]
     assert 8 < len(kept) < 20 and kept == list(range(kept[0], 60))
-    assert text(view).count("Replied to earlier") <= 3  # they are joined, so that a model has no pattern to copy
+
+
+@pytest.mark.parametrize("requests", [2, 3, 10])
+def test_the_agent_is_shown_the_fixed_reply_once_so_that_it_has_no_pattern_to_copy(requests):
+    chat = []
+    for n in range(requests + 1):
+        chat += [HumanMessage(f"Wish {n}."), *work(9), AIMessage(words(60))]
+    view = Agent(budget=BUDGET).send(*chat, HumanMessage("Next."), *work(9))
+    assert_valid(view)
+    assert len([message for message in view if message.type == "ai" and "Replied to earlier" in message.text]) == 1
+    assert all(f"Wish {n}.\n\n(Replied to earlier" in users_own(view) for n in range(1, requests))
 
 
 def test_a_correction_in_the_middle_of_work_is_not_skipped():
