@@ -23,11 +23,14 @@ def command(
         list[Path] | None, typer.Argument(help="Files or folders of recorded conversations or traces.")
     ] = None,
     budget: Annotated[
-        list[int] | None, typer.Option(help="The most tokens in a view, without system messages. May be repeated.")
+        list[int] | None, typer.Option(help="The most tokens in a view, without system messages.")
     ] = None,
     budgets: Annotated[list[str] | None, typer.Option(help="Several budgets to compare, as in 4000,8000.")] = None,
     policy: Annotated[
-        list[Path] | None, typer.Option(help="A policy file, run at each budget or else at its own. May be repeated.")
+        list[Path] | None, typer.Option(help="A policy file, run at each budget or else at its own.")
+    ] = None,
+    policies: Annotated[
+        list[str] | None, typer.Option(help="Several policy files to compare, as in a.toml,b.toml.")
     ] = None,
     model: Model = None,
     prompt: Annotated[Path | None, typer.Option(help="The file of the compression prompt to use.")] = None,
@@ -51,9 +54,10 @@ def command(
 
     The agent's model is not called. With no --model there is no summary either, and only exact values are kept.
     """
-    sizes = [*(budget or []), *read_budgets(budgets or [])]
-    grid = Grid(budgets=sizes, policies=policy or [], model=model, prompt=prompt, timeout=timeout)
-    if not sizes and not policy:
+    sizes = _last_of(budget, "--budget", "--budgets") + read_budgets(budgets or [])
+    paths = _last_of(policy, "--policy", "--policies") + _read_paths(policies or [])
+    grid = Grid(budgets=sizes, policies=paths, model=model, prompt=prompt, timeout=timeout)
+    if not sizes and not paths:
         raise ValueError("give either --budget or --policy, or both")
     if not file and not log:
         raise ValueError("give a FILE of conversations, or a --log that holds some")
@@ -77,6 +81,19 @@ def command(
     made = len(result.settings[0].simulation.boundaries)
     if show and show > made:
         raise ValueError(f"there is no boundary {show}: this run made {made}")
+
+
+def _last_of(values: list[T] | None, flag: str, flag_for_several: str) -> list[T]:
+    """A script may override a flag by giving it again. Someone who meant to compare the two is told how."""
+    values = values or []
+    if len(values) > 1:
+        say(f"Only the last {flag} counts. To compare several, use {flag_for_several}.", stderr=True)
+    return values[-1:]
+
+
+def _read_paths(lists: list[str]) -> list[Path]:
+    names = [name.strip() for name in ",".join(lists).split(",")]
+    return [Path(name) for name in names if name]
 
 
 def _with_bar(conversations: Iterable[T]) -> Iterable[T]:

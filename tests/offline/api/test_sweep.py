@@ -138,7 +138,7 @@ def command(tmp_path, monkeypatch):
 
 
 def test_the_command_runs_each_policy_at_each_budget(command):
-    line = "chats.json --policy fifo.toml --policy extract.toml --budget 600 --budgets 800,1000"
+    line = "chats.json --policies fifo.toml,extract.toml --budget 600 --budgets 800,1000"
     figures = json.loads(command(f"{line} --json").stdout)
     names = [f"{kind} at {budget}" for kind in ("fifo", "extract") for budget in ("600", "800", "1,000")]
     assert [setting["name"] for setting in figures["settings"]] == names and figures["cheapest"] in names[3:]
@@ -147,6 +147,15 @@ def test_the_command_runs_each_policy_at_each_budget(command):
 
     printed = command(line).stdout
     assert all(text in printed for text in ("No compaction", *names, *figures["findings"], f"${alone['dollars']:.4f}"))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "last", "hint"),
+    [("--budget 600", "--budget 800", "--budgets"), ("--policy absent.toml", "--policy fifo.toml", "--policies")],
+)
+def test_the_last_of_a_repeated_flag_counts_as_in_the_first_release(command, earlier, last, hint):
+    repeated = command(f"chats.json {earlier} {last} --json")
+    assert repeated.stdout == command(f"chats.json {last} --json").stdout and hint in repeated.stderr
 
 
 def test_a_listed_boundary_can_be_shown(command):
@@ -171,8 +180,8 @@ def test_several_settings_leave_a_log_as_it_was(command):
     [
         ("--keep 95", "from 0 to 1"),
         ("--agent-model our-own", "no price is known for 'our-own'"),
-        ("--budget 600 --show 1", "one setting"),
-        ("--budget 600 --log log.db", "one setting"),
+        ("--budgets 600 --show 1", "one setting"),
+        ("--budgets 600 --log log.db", "one setting"),
         ("--out chats.json", "one of the inputs"),
         ("--out .", "is a folder"),
     ],
