@@ -7,7 +7,7 @@ is shown a question without its own answer has to guess the answer again.
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._messages import text_of, without_notices
+from .._messages import Entry, text_of, without_notices
 from .rewriting import BRIDGES, is_bridge
 from .standing import asks_a_question, has_users_words, is_final_reply
 
@@ -50,14 +50,23 @@ def render_replies(newest_first: Sequence[Reply]) -> str:
 
 
 def _request_before(view: "View", reply: int) -> str:
-    """The user's last words before the reply, unless another reply has answered them."""
+    """All that the user said since the reply before. Their last words alone may be a mere aside."""
+    newest_first = []
     for at in reversed(range(reply)):
         turn = view.own_turns[at]
-        if has_users_words(turn):
-            return without_notices(text_of(view.speech(at).message.content))
         if is_final_reply(turn):
             break
-    return ""
+        if has_users_words(turn):
+            newest_first.append(_words_of(view.speech(at)))
+    return "\n".join(reversed(newest_first))
+
+
+def _words_of(entry: Entry) -> str:
+    """A name tells apart the people of a group chat, and the agents that speak in the user's role."""
+    words = without_notices(text_of(entry.message.content))
+    if entry.role == "user" and entry.message.name:
+        return f"{entry.message.name}: {words}"
+    return words
 
 
 def _ends_of(request: str) -> str:

@@ -18,6 +18,11 @@ def last_view(*turns, summariser=None, **options):
     return play([*exchange(TASK, words(80)), *turns, HumanMessage("Go on."), *work(20)], summariser, **options)[-1]
 
 
+def reply_lines(*turns, **options):
+    view = last_view(*turns, *exchange("And then?", words(80)), **options)
+    return [line for line in block_of(view).splitlines() if line.startswith("User: ")]
+
+
 @pytest.mark.parametrize("summariser", SUMMARISERS)
 @pytest.mark.parametrize("transcript", ["keep", "replace"])
 def test_answers_in_plain_words_outlast_many_boundaries(summariser, transcript):
@@ -47,6 +52,22 @@ def test_a_long_request_is_known_by_its_two_ends():
     (line,) = [line for line in block_of(view).splitlines() if line.startswith("User: ")]
     assert line.startswith('User: "Read this. ') and line.endswith('Who keeps the mill?" Reply: "the widow"')
     assert len(line) < 200
+
+
+@pytest.mark.parametrize("transcript", ["keep", "replace"])
+@pytest.mark.parametrize("steps_between", [0, 1, 12])
+def test_an_aside_does_not_take_the_place_of_the_request(steps_between, transcript):
+    turns = [HumanMessage("Is the weir open?"), *work(steps_between), *exchange("No hurry.", "Yes.")]
+    assert reply_lines(*turns, transcript=transcript) == ['User: "Is the weir open? No hurry." Reply: "Yes."']
+
+
+def test_a_request_is_shown_with_the_name_of_whoever_made_it():
+    turns = [HumanMessage("Where do I live?", name="ann"), AIMessage("Oslo")]
+    turns += [HumanMessage("Where do I live?", name="bob"), AIMessage("Rome")]
+    assert reply_lines(*turns) == [
+        'User: "ann: Where do I live?" Reply: "Oslo"',
+        'User: "bob: Where do I live?" Reply: "Rome"',
+    ]
 
 
 def test_the_newest_answers_stay_and_the_budget_is_kept():
