@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._messages import Entry, text_of, without_notices
 from .rewriting import BRIDGES, is_bridge
-from .standing import asks_a_question, has_users_words, is_final_reply
+from .standing import asks_a_question, has_users_words, is_final_reply, is_from_user
 
 if TYPE_CHECKING:
     from .view import View
@@ -33,7 +33,7 @@ def short_replies(view: "View", start: int, conceal: Callable[[str], str]) -> li
     replies = []
     for at in range(start, view.cut):
         turn = view.own_turns[at]
-        if not is_final_reply(turn) or is_bridge(turn.entries[0]):
+        if not is_final_reply(turn) or is_bridge(turn.entries[0]) or not _user_speaks_next(view, at):
             continue
         text = text_of(turn.entries[0].message.content).strip()
         was_noted = text.startswith(BRIDGES["assistant"])  # as an earlier view had it, in a replaced transcript
@@ -47,6 +47,14 @@ def short_replies(view: "View", start: int, conceal: Callable[[str], str]) -> li
 def render_replies(newest_first: Sequence[Reply]) -> str:
     lines = [f'User: "{reply.request}" Reply: "{reply.text}"' for reply in reversed(newest_first)]
     return "\n".join([_HEADING, *lines]) if lines else ""
+
+
+def _user_speaks_next(view: "View", reply: int) -> bool:
+    """Where the agent goes on by itself, its reply was a draft or a remark, and what follows may correct it."""
+    for turn in view.own_turns[reply + 1 :]:
+        if turn.is_spoken:
+            return is_from_user(turn)
+    return False
 
 
 def _request_before(view: "View", reply: int) -> str:

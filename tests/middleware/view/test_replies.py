@@ -70,6 +70,12 @@ def test_a_request_is_shown_with_the_name_of_whoever_made_it():
     ]
 
 
+@pytest.mark.parametrize("steps_between", [0, 12])
+def test_a_reply_that_the_agent_went_on_from_gets_no_line(steps_between):
+    turns = [*exchange("Who keeps the mill?", "the baker"), *work(steps_between), AIMessage("Sorry, the widow.")]
+    assert reply_lines(*turns) == []
+
+
 def test_the_newest_answers_stay_and_the_budget_is_kept():
     turns = []
     for number in range(60):
