@@ -4,6 +4,7 @@ A short reply is usually a result: a figure, a name, a yes or a no. The turns th
 is shown a question without its own answer has to guess the answer again.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _HEADING = "Short replies already given, oldest first. Later turns may have changed these:"
 _LONGEST_REPLY = 200
 _LONGEST_REQUEST = 160
+_STOP_WITH_NO_SPACE = re.compile(r"[\u3001\u3002\uff01\uff0c\uff1f]")  # in Chinese and Japanese
 
 
 class Reply(NamedTuple):
@@ -39,8 +41,8 @@ def short_replies(view: "View", start: int, conceal: Callable[[str], str]) -> li
         was_noted = text.startswith(BRIDGES["assistant"])  # as an earlier view had it, in a replaced transcript
         if not 0 < len(text) <= _LONGEST_REPLY or asks_a_question(text) or was_noted:
             continue
-        if request := _request_before(view, at):
-            replies.append(Reply(_ends_of(conceal(request)), _on_one_line(conceal(text)), turn.anchor))
+        if request := _ends_of(conceal(_request_before(view, at))):
+            replies.append(Reply(request, _on_one_line(conceal(text)), turn.anchor))
     return replies
 
 
@@ -82,9 +84,12 @@ def _ends_of(request: str) -> str:
     request = _on_one_line(request)
     if len(request) <= _LONGEST_REQUEST:
         return request
+    request = _on_one_line(_STOP_WITH_NO_SPACE.sub(r"\g<0> ", request))
     half = _LONGEST_REQUEST // 2
     start = request[: half + 1].rpartition(" ")[0]
     end = request[-half - 1 :].partition(" ")[2]
+    if not start and not end:
+        return ""
     return f"{start} … {end}".strip()
 
 

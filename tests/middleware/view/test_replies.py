@@ -76,6 +76,15 @@ def test_a_reply_that_the_agent_went_on_from_gets_no_line(steps_between):
     assert reply_lines(*turns) == []
 
 
+def test_a_long_request_with_no_spaces_is_cut_between_sentences():
+    (line,) = reply_lines(*exchange("请读。" + "河水很高。" * 40 + "谁看管磨坊。", "寡妇"))
+    assert line.startswith('User: "请读。') and line.endswith('谁看管磨坊。" Reply: "寡妇"')
+
+
+def test_a_reply_gets_no_line_if_none_of_its_request_can_be_shown():
+    assert reply_lines(*exchange("https://example.com/" + "mill/" * 40, "It is shut.")) == []
+
+
 def test_the_newest_answers_stay_and_the_budget_is_kept():
     turns = []
     for number in range(60):
