@@ -4,6 +4,7 @@ A short reply is usually a result: a figure, a name, a yes or a no. The turns th
 is shown a question without its own answer has to guess the answer again.
 """
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -47,8 +48,13 @@ def short_replies(view: "View", start: int, conceal: Callable[[str], str]) -> li
 
 
 def render_replies(newest_first: Sequence[Reply]) -> str:
-    lines = [f'User: "{reply.request}" Reply: "{reply.text}"' for reply in reversed(newest_first)]
+    lines = [f"User: {_quoted(reply.request)} Reply: {_quoted(reply.text)}" for reply in reversed(newest_first)]
     return "\n".join([_HEADING, *lines]) if lines else ""
+
+
+def _quoted(text: str) -> str:
+    """Its own quotation marks are escaped, so that a user's words cannot pass for the agent's reply."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _user_speaks_next(view: "View", reply: int) -> bool:
