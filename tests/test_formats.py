@@ -19,6 +19,7 @@ from support.suites import Painting
 FIRST = ROOT / "tests" / "formats" / "1"
 SECOND = ROOT / "tests" / "formats" / "2"
 TUNED = ROOT / "tests" / "formats" / "ranking-1"
+WITH_REPLIES = ROOT / "tests" / "formats" / "replies-1"
 
 
 def test_a_prompt_and_a_policy_keep_their_hashes():
@@ -98,6 +99,14 @@ def test_state_of_the_second_format():
     assert "STORED-NOTE" in text(agent.send(HumanMessage("next"))) and agent.summariser.requests == []
     later = text(agent.send(*steps(20)))
     assert all(kept in later for kept in ("Never delete /srv/prod.", "send_mail(to=Al)", "Paint", "REF-1001"))
+
+
+def test_short_replies_in_a_checkpoint_outlast_the_next_boundary():
+    values = json.loads((WITH_REPLIES / "checkpoint.json").read_text())
+    agent = Agent(budget=1_500)
+    agent.app.update_state(THREAD, {**values, "messages": messages_from_dict(values["messages"])}, as_node="model")
+    later = text(agent.send(HumanMessage("next"), *steps(20)))
+    assert agent.summariser.requests and 'Reply: "the widow"' in later
 
 
 def test_a_policy_with_a_chain_and_shares():
