@@ -4,6 +4,7 @@ import json
 import os
 import random
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,7 +52,7 @@ def tune(
     require_count("limit", limit)
     require_count("seed", seed, least=0)
     folder = Path(out)
-    start = policy_to_play(policy)
+    start = replace(policy_to_play(policy), canary=None)  # or what is written could not be a canary itself
     _require_tunable(start)
     if not isinstance(policy, Policy) and Path(policy).resolve().parent == folder.resolve():
         raise ValueError(f"{out} holds the starting policy, whose files would be overwritten: name another folder")

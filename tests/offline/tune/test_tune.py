@@ -79,7 +79,8 @@ def test_what_helps_only_its_own_task_is_no_gain_and_the_start_is_written_unchan
     start = replace(START, shadows={"off": Never()}, canary=Canary(Policy(Never(), Extract()), 0.5))
     tuning = tune(runs, start, tmp_path)
     assert not tuning.changed and tuning.loss_cut.low <= 0 and "no clear gain" in tuning.verdict
-    assert Policy.load(tmp_path / "policy.toml") == start and not list(tmp_path.glob("ranking*"))
+    assert Policy.load(tmp_path / "policy.toml") == replace(start, canary=None)
+    assert not list(tmp_path.glob("ranking*"))
 
 
 def test_it_gives_literals_more_room_where_that_is_what_they_lack(tmp_path):
@@ -148,3 +149,11 @@ def test_adapt_starts_from_a_tuned_policy_and_keeps_its_tuning(tuned, tmp_path):
     assert adapt(tmp_path / "start.toml", tmp_path / "out", suite=Painting(train=1, test=0), accept="winner").changed
     adapted = Policy.load(tmp_path / "out" / "policy.toml")
     assert (adapted.ranking, adapted.shares.literals) == (tuned.policy.ranking, 0.15)
+
+
+def test_tuning_again_does_not_break_the_policy_whose_canary_it_wrote(tmp_path):
+    (tmp_path / "tuned").mkdir()
+    (tmp_path / "tuned" / "policy.toml").write_text(TRIGGER_ONLY)
+    (tmp_path / "policy.toml").write_text(TRIGGER_ONLY + '[canary]\npolicy = "tuned/policy.toml"\nshare = 0.1\n')
+    assert tune(locker_runs(), tmp_path / "policy.toml", tmp_path / "tuned").changed
+    assert Policy.load(tmp_path / "policy.toml").canary.policy.name == "policy-tuned"
