@@ -44,6 +44,7 @@ class LivePolicy:
         self._policy = self._take(policy)
         self._first = self._policy
         self.deployment = Deployment(self._policy, datetime.now(UTC))
+        self._warn_of_same_canary()
 
     @property
     def first_needs_window(self) -> bool:
@@ -132,6 +133,11 @@ class LivePolicy:
         self._policy = policy
         self.deployment = Deployment(policy, datetime.now(UTC))
         log(logging.INFO, "pairctx.policy.swapped", policy=policy.name, policy_hash=policy.hash)
+        self._warn_of_same_canary()
+
+    def _warn_of_same_canary(self) -> None:
+        if self._policy._is_its_own_canary:
+            log(logging.WARNING, "pairctx.policy.same_canary", policy=self._policy.name, policy_hash=self._policy.hash)
 
     def _with_parts(self, policy: Policy, table: Any) -> Policy:
         """The table may come from an API's client, so it can name no file."""

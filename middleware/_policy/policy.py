@@ -126,6 +126,11 @@ class Policy:
             return True
         return any(map(needs_window, (self.trigger, *self.shadows.values())))
 
+    @property
+    def _is_its_own_canary(self) -> bool:
+        """The log knows an arm by its name and hash, so it could not tell these two apart."""
+        return self.canary is not None and (self.canary.policy.name, self.canary.policy.hash) == (self.name, self.hash)
+
     def _for_thread(self, thread: str) -> "Policy":
         if self.canary and self.canary._includes(thread):
             return self.canary.policy

@@ -157,7 +157,10 @@ def verdict(
         require_known(opened, selection)
         found = judge_canary(opened, selection, canary=canary, control=control)
     if found is None:
-        raise ValueError("there are not two policies to compare")
+        raise ValueError(
+            "there are not two policies to compare. A canary must have served a thread, and must differ from its "
+            "control: where tune or adapt finds no gain, it writes the starting policy unchanged"
+        )
     if as_json:
         print_json(as_data(asdict(found)) | {"control": found.control._asdict(), "canary": found.canary._asdict()})
     else:

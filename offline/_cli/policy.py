@@ -22,6 +22,8 @@ def check(file: Annotated[Path, typer.Argument(help="The policy file to check.")
     """Validate a policy and the files that it names, before it is deployed."""
     policy = Policy.load(file, RunnablePassthrough())  # the model is the application's, and is not called here
     report = _report(policy)
+    if policy._is_its_own_canary:
+        say("warning: the canary is the same policy as its control, so there will be no verdict.", stderr=True)
     if as_json:
         print_json(report)
         return

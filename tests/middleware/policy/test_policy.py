@@ -196,3 +196,15 @@ def test_a_canary_takes_a_stable_share_of_threads():
 
     assert chosen(0) == set() and len(chosen(1)) == 2_000
     assert 160 < len(chosen(0.1)) < 240 and chosen(0.1) < chosen(0.2)
+
+
+@pytest.mark.parametrize(
+    ("canary", "name", "warnings"), [(BUDGET, "start", 1), (BUDGET, "twin", 0), (NEVER, "start", 0)]
+)
+def test_a_canary_that_cannot_be_told_from_its_control_is_warned_of(tmp_path, logs, canary, name, warnings):
+    path = tmp_path / "start.toml"
+    path.write_text(BUDGET + '[canary]\npolicy = "canary.toml"\nshare = 0.1\n')
+    (tmp_path / "canary.toml").write_text(f'name = "{name}"\n{canary}')
+    assert pairctx("policy", "check", path).stderr.count("the same policy as its control") == warnings
+    Compactor(policy=path).swap(path)
+    assert [entry["event"] for entry in logs].count("pairctx.policy.same_canary") == 2 * warnings

@@ -247,3 +247,12 @@ def test_one_thread_that_fails_many_times_is_one_piece_of_evidence():
     healthy = [Part(0, 10)] * 100
     low, _ = difference_of([(healthy, [*healthy, Part(200, 200)])]).interval(0.05)
     assert low < 0
+
+
+def test_a_canary_that_is_its_control_is_named_as_a_cause_of_no_verdict(tmp_path):
+    with BoundaryLog(tmp_path / "log.db") as log:
+        service = Service(log)
+        service.compactor.swap(replace(ROOMY, canary=Canary(ROOMY, 0.5)))
+        for name in range(4):
+            service.serve(name)
+    assert "must differ from its control" in pairctx("log", "verdict", "--log", tmp_path / "log.db", fails=True).stderr
