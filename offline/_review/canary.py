@@ -139,6 +139,8 @@ def _measures(stints: list[Stint], pair: Pair) -> list[Measure]:
         if difference is None:
             continue
         interval = difference.interval(alpha)
+        if interval and name in deciding and all(_is_count(reading(stint)) for stint in stints):
+            interval = (max(interval[0], -1.0), min(interval[1], 1.0))  # two shares differ by at most 1
         verdict = _verdict(interval, more_is_better=name in outcomes)
         more = _in_all(difference, alpha, len(stints)) if verdict == "undecided" else None
         rates = (difference.control, difference.canary)
@@ -160,6 +162,11 @@ def _other_readings(stints: list[Stint]) -> dict[str, Reading]:
 
 def _outcome(name: str, stint: Stint) -> Part:
     return Part(stint.outcomes[name]) if name in stint.outcomes else Part(0, out_of=0)
+
+
+def _is_count(part: Part) -> bool:
+    """Whether it counts yeses among its cases, as failed calls and a true or false outcome do."""
+    return 0 <= part.amount <= part.out_of and part.amount % 1 == 0
 
 
 def _difference(stints: list[Stint], pair: Pair, reading: Reading) -> Difference | None:

@@ -256,3 +256,16 @@ def test_a_canary_that_is_its_control_is_named_as_a_cause_of_no_verdict(tmp_path
         for name in range(4):
             service.serve(name)
     assert "must differ from its control" in pairctx("log", "verdict", "--log", tmp_path / "log.db", fails=True).stderr
+
+
+def test_the_interval_of_a_true_or_false_outcome_ends_at_one(tmp_path):
+    with BoundaryLog(tmp_path / "log.db") as log:
+        service = Service(log)
+        service.compactor.swap(TRIAL)
+        for name in range(80):
+            is_canary = service.serve(name) == "tight"
+            log.record_outcome(name, {"gain": is_canary, "loss": not is_canary, "score": 0.9 * is_canary})
+        gain, loss, score = judge_canary(log).measures[:3]
+    assert 0 < gain.interval[0] < gain.interval[1] == 1 and gain.verdict == "better"
+    assert -1 == loss.interval[0] < loss.interval[1] < 0 and loss.verdict == "worse"
+    assert score.interval[1] > 1  # a score has no known limit
