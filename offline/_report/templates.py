@@ -58,7 +58,12 @@ def _shortened(role: str, text: str) -> str:
 
 
 def _figure(value: float | None, form: str = ",.2f") -> str:
-    return "n/a" if value is None else format(value, form)
+    if value is None:
+        return "n/a"
+    shown = format(value, form)
+    if shown == format(-0.0, form):  # too small to have a sign
+        return format(0, form)
+    return shown
 
 
 def money(dollars: float) -> str:

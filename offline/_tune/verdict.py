@@ -25,7 +25,8 @@ def verdict(tuning: Tuning) -> str:
     assert tuning.held_out and tuning.loss_cut and tuning.extra_cost
     figures = (
         f"On held-out tasks, lost details go from {tuning.start.lost_details:,} to {tuning.held_out.lost_details:,} "
-        f"of {tuning.start.details:,}: a cut of {tuning.loss_cut:.0%}, at a change in cost of {tuning.extra_cost:+.1%}."
+        f"of {tuning.start.details:,}: a cut of {tuning.loss_cut:z.0%}, "
+        f"at a change in cost of {tuning.extra_cost:+z.1%}."
     )
     if reason := objection(tuning):
         return f"{figures} {reason} {_UNCHANGED}"

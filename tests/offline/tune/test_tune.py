@@ -9,6 +9,10 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
 from pairctx.middleware import Canary, Chain, Compactor, Extract, Fifo, MaskResults, Policy, Shares, Summarize
 from pairctx.offline import BoundaryLog, Conversation, adapt, simulate, tune
+from pairctx.offline._report import tuning_page
+from pairctx.offline._tune import Tuning
+from pairctx.offline._tune.tuning import Interval, Weight
+from pairctx.offline._tune.verdict import verdict
 from pairctx.triggers import Never, TokenBudget
 from support import Agent, Model, pairctx, text, tool_turn, words
 from support.lockers import BUDGET, KEYS, locker_run, locker_runs, write_runs
@@ -157,3 +161,11 @@ def test_tuning_again_does_not_break_the_policy_whose_canary_it_wrote(tmp_path):
     (tmp_path / "policy.toml").write_text(TRIGGER_ONLY + '[canary]\npolicy = "tuned/policy.toml"\nshare = 0.1\n')
     assert tune(locker_runs(), tmp_path / "policy.toml", tmp_path / "tuned").changed
     assert Policy.load(tmp_path / "policy.toml").canary.policy.name == "policy-tuned"
+
+
+def test_a_figure_that_rounds_to_zero_has_no_minus_sign(tuned):
+    tuning = Tuning.model_validate_json((tuned.out / "tuning.json").read_text())
+    tuning.loss_cut = tuning.extra_cost = Interval(value=-0.0001, low=-0.0002, high=0)
+    tuning.weights = [Weight(trait="age", weight=-0.001)]
+    assert "a cut of 0% [0%, 0%], at a change in cost of +0.0% [+0.0%, +0.0%]" in verdict(tuning)
+    assert "<td>+0.00</td>" in tuning_page(tuning)
