@@ -65,6 +65,7 @@ def _print_outcomes(tuning: Tuning) -> None:
     details = f"Details lost, of {tuning.start.details:,}"
     lines = f"Lines lost, of {tuning.start.lines:,}"
     print_table(["", details, lines, "Boundaries", "Cost against no compaction"], rows)
+    say("Details and lines are counted only where the history was over the budget.")
     for name, (before, after) in tuning.shares.items():
         if tuning.changed and before != after:
             say(f"The share {name} goes from {before:.3g} to {after:.3g}.")

@@ -169,3 +169,13 @@ def test_a_figure_that_rounds_to_zero_has_no_minus_sign(tuned):
     tuning.weights = [Weight(trait="age", weight=-0.001)]
     assert "a cut of 0% [0%, 0%], at a change in cost of +0.0% [+0.0%, +0.0%]" in verdict(tuning)
     assert "<td>+0.00</td>" in tuning_page(tuning)
+
+
+def test_the_report_says_what_is_counted_and_explains_every_trait(tuned):
+    page = (tuned.out / "report.html").read_text()
+    assert "only where the history was over the budget" in page
+    assert "only where the history was over the budget" in tuned.printed.stdout
+    legend = page.partition("Reading a trait")[2]
+    for trait in tuned.policy.ranking.weights:
+        for part in trait.split(" "):
+            assert f"<code>{part.partition('=')[0]}</code>" in legend
