@@ -104,10 +104,12 @@ def _print_replay(figures: dict[str, Any]) -> None:
         if boundary["harmful"]:
             values = [boundary[name] for name in measures]
             rows.append([boundary["id"], boundary["thread"], *values])
-    means = [figures["means"].get(name) for name in measures]
+    means = [figures["means"].get(name, "n/a") for name in measures]
     rows.append(["Mean of all", "", *means])
 
     headings = [_HEADINGS[name] for name in measures]
     say()
-    print_table(["Harmful", "Thread", *headings], rows)
+    print_table(["Harmful", "Thread", *headings], rows, left_columns=2)
     say("\ndE, dR and dU are over the first three actions.")
+    if "n/a" in means:
+        say("Asked and Wrote otherwise have no mean: they take two pairs, and a boundary may get only one.")
