@@ -17,7 +17,7 @@ from .grounds import SELECTION_TASKS, shaped_by_prompt
 from .holding_out import split_cases
 from .rules import CANDIDATES
 from .sizes import Sizes, budget_of, guessed_sizes, recorded_sizes, sample_of
-from .sufficiency import suite_warnings, tape_warnings
+from .sufficiency import fallback_warnings, suite_warnings, tape_warnings
 
 # What is assumed of a run.
 _HARMFUL_SHARE = 0.15
@@ -154,6 +154,7 @@ def adaptation_cost(
         later = _runs("select", min(len(train), SELECTION_TASKS) * prompts, policy, sizes)
         later |= _runs("evaluate", len(held_out_tasks(suite)) * runs * 2, policy, sizes)
         warnings = suite_warnings(suite)
+    warnings += fallback_warnings(learning)
 
     with_harm, without_harm = _verification(boundaries, learning, schedule, on_tape=suite is None)
     least = _estimate(bill | {("verify", "agent"): without_harm.tokens(sizes)}, models, without_harm.total, sizes)

@@ -30,5 +30,15 @@ def tape_warnings(learning: Sequence[Case], held_out: Sequence[Case]) -> list[st
     return [f"The log is enough for only {counted(tasks, 'held-out task')}. {_CANNOT_PROVE} {advice}"]
 
 
+def fallback_warnings(cases: Sequence[Case]) -> list[str]:
+    failed = [case for case in cases if case.boundary.fallback]
+    if 2 * len(failed) <= len(cases):
+        return []
+    return [
+        f"The summariser failed at {len(failed):,} of {len(cases):,} boundaries, so replaying them says little about "
+        "its summaries. `pairctx log list` gives the causes."
+    ]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -160,3 +160,10 @@ def test_the_command_loads_the_compactor(tmp_path, provider):
     said = pairctx(*command, f"{tmp_path / 'app.py'}:compactor", env=provider.environment)
     assert json.loads((tmp_path / "out" / "settings.json").read_text())["compactor"]
     assert said.output.count("only 1 held-out task.") == 1
+
+
+@pytest.mark.parametrize(("reply", "warnings"), [("Not a summary.", 1), (summary(), 0)], ids=["failing", "working"])
+def test_a_log_whose_summaries_mostly_failed_is_warned_of_before_anything_is_spent(tmp_path, reply, warnings):
+    policy = replace(POLICY, compressor=Summarize(Model(default=reply)))
+    estimate = estimate_adaptation(policy, log=bookings(tmp_path / "log.db", 2, policy=policy))
+    assert " ".join(estimate.warnings).count("The summariser failed at") == warnings
