@@ -65,8 +65,9 @@ def _draw_kept(axes: Any, sweep: Sweep, kept: Callable[[Setting], float | None],
         points = [(setting.relative_cost, kept(setting)) for setting in settings]
         label = _legend_label(settings[0].name.removesuffix(f" at {settings[0].budget or 0:,}"))
         [line] = axes.plot(*zip(*points, strict=True), marker="o", label=label)
-        offset, alignment = _LABEL_PLACES[number % len(_LABEL_PLACES)]
-        for setting, point in zip(settings, points, strict=True):
+        for at, (setting, point) in enumerate(zip(settings, points, strict=True)):
+            turn = number if len(series) > 1 else at  # a lone line has both sides to itself
+            offset, alignment = _LABEL_PLACES[turn % len(_LABEL_PLACES)]
             if setting.budget and setting.simulation.boundaries:
                 style = {"textcoords": "offset points", "ha": alignment, "fontsize": 8, "color": line.get_color()}
                 axes.annotate(f"{setting.budget:,}", point, xytext=offset, **style)
