@@ -20,7 +20,9 @@ extra_css: [site.css]
 
 hooks: [docs/reference/generate.py]
 plugins:
-  - search
+  - search:
+      # Split at punctuation too, so that `record_outcome` is found in `log.record_outcome(...)`.
+      separator: '[\s\-,:=\[\]()"/]+|\.(?!\d)'
   - mkdocstrings:
       handlers:
         python:
