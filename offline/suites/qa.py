@@ -29,11 +29,21 @@ _INSTRUCTIONS = (
     "An answer is the few words of a passage that answer the question, never a whole sentence."
 )
 _ASK_FOR_ONE = "Answer only question {number} for now: {question}"
+# Told this only before the passage, a small model writes sentences or copies the title, and neither matches exactly.
+_ASK_TO_BE_BRIEF = "Answer in a few words from the passage, not in a sentence."
 _ASK_FOR_ALL = (
     "give the answers to all {count} questions, and nothing else. "
     'Write one line for each, which starts with the number of its question, as in "1. answer".'
 )
-_NUMBERED_LINE = re.compile(r"[\s*#|(-]*(?:(?:question|answer|q|a)\s*)?(\d{1,4})\**\s*[.):|](.*)", re.IGNORECASE)
+_NUMBERED_LINE = re.compile(
+    r"""
+    [\s*\#|(-]* (?:(?:question|answer|q|a)\s*)?
+    (\d{1,4}) \**\s* (?:[.):|]|-\s)
+    (?:[\s*]*answer\**:)?
+    (.*)
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _STEPS_PER_QUESTION = 5
 
 
@@ -99,7 +109,7 @@ class GuidedQA(QA):
     """
 
     def episode(self, task: str) -> "_Episode":
-        return _GuidedEpisode(self.agent_model, self._questions[task], self._search)
+        return _GuidedEpisode(self.agent_model, self._questions[task], _asking_again(self._search))
 
 
 class _Episode:
@@ -178,6 +188,14 @@ class _Guide(AgentMiddleware[_GuideState, Any]):
         if state["asked"] > len(self._questions):
             return None
         return {"jump_to": "model"}
+
+
+def _asking_again(plain_search: BaseTool) -> BaseTool:
+    @tool(description=plain_search.description)
+    def search(query: str) -> str:
+        return f"{plain_search.invoke(query)}\n\nQuestion: {query}\n{_ASK_TO_BE_BRIEF}"
+
+    return search
 
 
 def _grouped(articles: Sequence[Article], size: int, seed: int) -> list[list[Question]]:

@@ -78,7 +78,19 @@ def test_answers_are_scored_as_squad_defines(answer, accepted, exact, overlap):
     assert f1(answer, accepted) == pytest.approx(overlap)
 
 
-@pytest.mark.parametrize("line", ["{}. {}", "{}) {}.", "**{}.** {}", "- Answer {}: **{}**", "Q{}: {}\r", "| {} | {} |"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{}. {}",
+        "{}) {}.",
+        "**{}.** {}",
+        "- Answer {}: **{}**",
+        "Q{}: {}\r",
+        "| {} | {} |",
+        "{} - {}",
+        "{}. **Answer:** {}",
+    ],
+)
 def test_a_numbered_list_is_read_in_the_forms_that_models_write(file, line):
     episode = suite_of(QA, file).episode("test-1")
     rivers = [question.answers[0].text for question in episode.questions]
@@ -126,6 +138,14 @@ def test_answers_are_lost_with_the_passages_that_held_them(file, kind):
 def test_its_boundaries_are_replayed(file, kind, tmp_path):
     found = adapt(TIGHT, tmp_path / "run", suite=suite_of(kind, file)).verification
     assert found["scored"] and not found["not_replayable"]
+
+
+def test_each_guided_search_ends_with_its_question(file):
+    suite = suite_of(GuidedQA, file)
+    compare(suite, [WHOLE], runs=1)
+    *searches, final = suite.agent_model.requests
+    asked_again = [re.search(r"\nQuestion: .*(town\d+)", request[-1].text)[1] for request in searches]
+    assert asked_again == towns_asked_in(final) and len(asked_again) == 6
 
 
 @pytest.mark.slow
