@@ -40,7 +40,7 @@ rules to add to the prompt, so that such summaries keep what was needed. {angle}
 - All rules together have at most {words} words.
 
 Reply with one rule on each line and nothing else, in three columns:
-section | rule | labels of the diagnoses that it answers"""
+section | rule | labels of the diagnoses that it answers, such as D1"""
 
 _ANGLES = (
     "Write as few rules as will do.",

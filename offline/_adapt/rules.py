@@ -82,7 +82,7 @@ def objection(rules: Sequence[Rule], start: Prompt, evidence: Sequence[Evidence]
         if rule.section not in titles:
             return f"{rule.section!r} is not one of the sections, which cannot be changed"
         if not rule.evidence:
-            return "a rule names no diagnosis as its evidence"
+            return "a rule names no diagnosis as its evidence, by a label such as D1"
         if _CITATION.search(rule.text) or any(boundary in rule.text for boundary in rule.evidence):
             return "a rule's text cites a diagnosis, which belongs in the last column only"
         held = [value for value in specific if mentions(rule.text, value)]

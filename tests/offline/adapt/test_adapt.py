@@ -85,7 +85,7 @@ def test_a_model_is_given_computed_evidence_and_its_rule_reaches_the_summariser(
     [
         ("Here is a better prompt.", "no rule"),
         ("Colours | Keep the shade. | D1", "not one of the sections"),
-        ("Goal | Keep the shade. | none", "no diagnosis"),
+        ("Goal | Keep the shade. | Shade Omission", "no diagnosis as its evidence, by a label such as D1"),
         ("Goal | Keep the shade (D1). | D1", "cites a diagnosis"),
         (f"Goal | The shade is {' or '.join(COLOURS)}. | D1", "value from one task"),
         ("Goal | Keep the shade of job J-1. | D1", "value from one task"),
