@@ -10,7 +10,7 @@ import sys
 from real_model import PATIENCE, local_model
 
 from pairctx.middleware import Policy, Summarize
-from pairctx.offline import Limits, adapt
+from pairctx.offline import Limits, adapt, compare
 from pairctx.offline.suites.qa import GuidedQA
 from pairctx.triggers import TokenBudget
 
@@ -33,3 +33,10 @@ if __name__ == "__main__":
     limits = Limits(concurrency=8, timeout=PATIENCE)
     result = adapt(start, folder, suite=suite, optimiser=model, runs=1, limits=limits)
     print(result.verdict)
+
+    # adapt runs the held-out tasks only if a candidate wins. Run them in any case, beside pairctx's default.
+    adapted = Policy.load(f"{folder}/policy.toml", model=model)
+    default = Policy(start.trigger, Summarize(model))
+    comparison = compare(suite, [adapted, default], runs=1, out=f"{folder}/held-out", limits=limits)
+    for score in comparison.policies:
+        print(score.model_dump_json())
