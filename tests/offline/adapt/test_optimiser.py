@@ -65,6 +65,6 @@ def test_the_diagnoser_reads_all_that_fits_and_a_short_constraint_goes_last(tmp_
 
 def test_a_model_with_structured_output_is_given_the_schema(tmp_path, provider):
     provider.reply = lambda body: AS_JSON if "response_format" in body else "It lost the filter."
-    result = adapt_a_long_chat(tmp_path, provider.client("openai", profile={"structured_output": True}), budget=800)
+    result = adapt_a_long_chat(tmp_path, provider.client("openai", profile={"structured_output": True}), budget=1200)
     assert "Critical Context" in json.dumps(provider.bodies[-1]["response_format"])
     assert [rule.text for rule in result.selection[1].rules] == [RULE] and result.refused == []

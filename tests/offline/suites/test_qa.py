@@ -13,7 +13,7 @@ from pairctx.triggers import TokenBudget
 from support import Model, assert_valid, call, pairctx, text, words
 from support.benchmarks import TIGHT, WHOLE, on_dask
 
-FORGETFUL = Policy(TokenBudget(400), Fifo(), name="forgetful")
+FORGETFUL = Policy(TokenBudget(500), Fifo(), name="forgetful")
 
 
 def squad(towns=12):

@@ -43,7 +43,7 @@ def run(number):
         *tool_turn(f"{LINE}\n{words(300)}", "open_file"),
         *tool_turn(words(350), "write_notes" if quotes else "get_notes"),
         *tool_turn("ok", "edit", old=LINE if quotes else "nothing"),
-        *steps(2, 20),
+        *steps(2, 5),
         AIMessage("Done."),
     ]
     return Conversation(f"run-{number}", messages, task=str(number))
