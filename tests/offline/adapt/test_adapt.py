@@ -175,5 +175,5 @@ def test_a_snapshot_is_taken_before_a_node_that_also_runs_tools(tmp_path):
 
 def test_a_rate_limit_on_the_compressor_is_waited_out(tmp_path):
     summariser = Model(script=[TimeoutError()], default=summarising)
-    result = adapt(Policy(POLICY.trigger, Summarize(summariser)), tmp_path, suite=Painting(train=1, test=0))
-    assert result.winner and {b.fallback for b in BoundaryLog(tmp_path / "log.db").boundaries()} == {None}
+    result = adapt(Policy(TokenBudget(675), Summarize(summariser)), tmp_path, suite=Painting(train=1, test=0))
+    assert result.winner and [b.fallback for b in BoundaryLog(tmp_path / "log.db").boundaries()] == [None, None]
