@@ -143,7 +143,7 @@ def shadows(count):
         ("a = " + "[" * 150 + "]" * 150, "policy.toml: the policy is nested too deeply"),
         ("a = " + "[" * 5_000, "policy.toml: the policy is nested too deeply"),
         ("a = " + "9" * 9_000, "policy.toml: a number is longer than the limit"),
-        (TRIGGER + shadows(33), "policy.toml: it names more than the limit of 32 files"),
+        (TRIGGER + shadows(33), "policy.toml: shadows.s32.model: the policy names more than the limit of 32 files"),
         ('ranking = "/dev/zero"\n' + TRIGGER, "/dev/zero is not a usable ranking: it is larger"),
         (TRIGGER + shadows(1).replace("risk.json", "/dev/zero"), "/dev/zero is not a usable risk model: it is larger"),
         (TRIGGER + '[compressor]\nkind = "extract"\nprompt = "/dev/zero"', "'/dev/zero': it is larger"),

@@ -15,6 +15,7 @@ from ._features import FEATURES
 from ._format_1 import features_from
 from ._limits import MOST_RISK_MODEL_BYTES, parse_json, read_limited
 from ._log import log
+from ._problems import first_problem
 
 FORMAT = 2
 """The newest format, which training writes."""
@@ -98,7 +99,7 @@ class RiskModel(_Data):
             # A file that names no features must not be taken to have this release's.
             model = cls.model_validate({"features": (), **data})
         except ValidationError as error:
-            raise ValueError(f"{path} is not a usable risk model: {_first_problem(error)}") from None
+            raise ValueError(f"{path} is not a usable risk model: {first_problem(error)}") from None
         except (ValueError, OSError) as error:
             raise ValueError(f"{path} is not a usable risk model: {error}") from None
         if not model.has_evidence:
@@ -183,11 +184,3 @@ def _check_tree(tree: tuple[Node, ...]) -> None:
         has_children = position < left < len(tree) and position < right < len(tree)
         if not (has_feature and has_children):
             raise ValueError("a tree refers to a feature or a node that is not there")
-
-
-def _first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    message = problem["msg"].removeprefix("Value error, ")
-    if not problem["loc"]:
-        return message
-    return f"{problem['loc'][0]}: {message}"

@@ -14,6 +14,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pairctx.triggers._limits import MOST_RANKING_BYTES, parse_json, read_limited
+from pairctx.triggers._problems import first_problem
 
 from .._errors import SettingsError
 from .._messages import digest
@@ -65,8 +66,7 @@ class Ranking(BaseModel):
                 raise ValueError(f"it has format {found!r}; this release reads format {_FORMAT}")
             return cls.model_validate(data)
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise SettingsError(f"{path} is not a usable ranking: {problem['loc'][-1]!r}: {problem['msg']}") from None
+            raise SettingsError(f"{path} is not a usable ranking: {first_problem(error)}") from None
         except (ValueError, OSError) as error:
             raise SettingsError(f"{path} is not a usable ranking: {error}") from None
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from pairctx.triggers._log import log
 
 from .._compressors import Compressor
+from .._errors import SettingsError
 from .._io import Operation, Routine
-from .._parts import Shares
-from .files import PolicyReader, checked, fingerprint, read_shares
+from .files import PolicyReader, fingerprint
 from .policy import Policy, load
+from .tables import Context, PartsTable
 
 Requirement = Callable[[Policy], None]
 """It raises SettingsError for a policy that cannot work where the compactor is used."""
@@ -140,13 +141,13 @@ class LivePolicy:
             log(logging.WARNING, "pairctx.policy.same_canary", policy=self._policy.name, policy_hash=self._policy.hash)
 
     def _with_parts(self, policy: Policy, table: Any) -> Policy:
-        """The table may come from an API's client, so it can name no file."""
-        parts = checked(table, "the config's 'pairctx_policy'", ("trigger", "compressor", "shares"))
-        reader = PolicyReader(self._model)
-        if "trigger" in parts and not callable(parts["trigger"]):
-            parts["trigger"] = reader.trigger(parts["trigger"])
-        if "compressor" in parts and not isinstance(parts["compressor"], Compressor):
-            parts["compressor"] = reader.compressor(parts["compressor"])
-        if "shares" in parts and not isinstance(parts["shares"], Shares):
-            parts["shares"] = read_shares(parts["shares"])
+        try:
+            parts = PartsTable.read(table, Context(self._model, _no_file))
+        except SettingsError as error:
+            raise SettingsError(f"the config's 'pairctx_policy': {error}") from None
         return replace(policy, name="override", withdrawn=(), **parts)
+
+
+def _no_file(name: str) -> Path:
+    """A call's config may come from an API's client."""
+    raise ValueError("it names a file, which only a policy file may do")

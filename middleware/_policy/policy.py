@@ -180,7 +180,7 @@ class Canary:
 def load(path: Path, reader: PolicyReader, *, as_canary: bool = False) -> Policy:
     with errors_naming(path):
         settings = reader.settings(path, as_canary=as_canary)
-        if canary := settings["canary"]:
+        if canary := settings.get("canary"):
             settings["canary"] = Canary(**canary | {"policy": load(canary["policy"], reader, as_canary=True)})
         return Policy(**settings)
 

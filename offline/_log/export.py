@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from pairctx.middleware._messages import digest, is_data
+from pairctx.triggers._problems import first_problem
 
 from .._errors import FileFormatError
 from .._files import private_file
@@ -157,9 +158,7 @@ def _check_message(row: MessageRow) -> None:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, ValidationError):
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"])) or "the line"
-        return f"{place}: {problem['msg']}"
+        return first_problem(error)
     if isinstance(error, json.JSONDecodeError):
         return f"not JSON: {error.msg}"
     if isinstance(error, RecursionError):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from pairctx.triggers._problems import first_problem
+
 from .._errors import SuiteError
 
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -42,9 +44,7 @@ def read_articles(file: Path) -> list[Article]:
     try:
         return _File.model_validate_json(file.read_text(encoding="utf-8-sig")).data
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the file"
-        raise SuiteError(f"{file} is not in SQuAD's format: {place}: {first['msg']}") from None
+        raise SuiteError(f"{file} is not in SQuAD's format: {first_problem(error)}") from None
     except (OSError, UnicodeError) as error:
         raise SuiteError(f"cannot read {file} as UTF-8 text: {error}") from None
 

@@ -38,9 +38,9 @@ def test_the_hash_covers_the_ranking_and_a_followed_policy_takes_an_edit_to_it(t
     ("content", "cause"),
     [
         ('{"format": 2}', "format 2; this release reads format 1"),
-        ('{"format": 1, "bias": 0}', "'weights': Field required"),
-        ('{"format": 1, "bias": 0, "weights": {"age": NaN}}', "'age'"),
-        ('{"format": 1, "bias": 0, "weights": {"age": "much"}}', "'age'"),
+        ('{"format": 1, "bias": 0}', "weights is missing"),
+        ('{"format": 1, "bias": 0, "weights": {"age": NaN}}', "weights.age"),
+        ('{"format": 1, "bias": 0, "weights": {"age": "much"}}', "weights.age"),
         ("weights", "Expecting value"),
         (None, "No such file"),
     ],

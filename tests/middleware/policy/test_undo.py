@@ -90,7 +90,7 @@ def test_a_bad_switch_says_why(settings, cause):
 
 def test_a_switch_that_is_added_at_the_end_of_a_file_says_where_it_belongs(tmp_path):
     (tmp_path / "policy.toml").write_text('[trigger]\nkind = "never"\npaused = true\n')
-    with pytest.raises(SettingsError, match=r"'paused' is in \[trigger\], but belongs at the top"):
+    with pytest.raises(SettingsError, match="trigger: 'paused' belongs at the top"):
         Policy.load(tmp_path / "policy.toml")
 
 

@@ -67,7 +67,7 @@ def test_until_leaves_out_what_came_later(source, tmp_path):
 
 DAMAGE = {
     "not JSON": lambda lines: [*lines[:-2], "{oops", lines[-1]],
-    "tokens: Field required": lambda lines: [
+    "tokens is missing": lambda lines: [
         line.replace('"tokens":', '"x":') if line.startswith('{"kind": "step", "thread": "4') else line
         for line in lines
     ],

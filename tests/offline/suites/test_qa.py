@@ -167,7 +167,7 @@ def test_the_command_finds_the_file_by_its_variable(tmp_path, provider):
     ("content", "cause"),
     [
         (b"{", "Invalid JSON"),
-        (b'{"data": [{"paragraphs": [{"qas": []}]}]}', "data.0.paragraphs.0.context: Field required"),
+        (b'{"data": [{"paragraphs": [{"qas": []}]}]}', "data.0.paragraphs.0.context is missing"),
         (squad().encode("utf-16"), "as UTF-8 text"),
         (squad(4).encode(), "needs 8 answered questions"),
     ],
