@@ -61,12 +61,12 @@ def fingerprint_of(value: Any) -> int:
 
 
 def fields_of(messages: Sequence[Any]) -> list[Any]:
-    return list(map(getattr, messages, repeat("__dict__"), messages))
+    return [one if isinstance(one, dict) else getattr(one, "__dict__", one) for one in messages]
 
 
 def artifact_of(message: Any) -> Any:
     """A tool's artifact, from a message, a dict or a message's fields. It is None if there is none."""
-    fields = getattr(message, "__dict__", message)
+    fields = message if isinstance(message, dict) else getattr(message, "__dict__", None)
     return fields.get("artifact") if isinstance(fields, dict) else None
 
 

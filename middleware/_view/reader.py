@@ -66,7 +66,7 @@ class Reading:
         self.own = [entry.raw for entry in view.entries if entry.raw is not transcript[entry.position or 0]]
         self.checksum_of_own = Checksum.of(self.own)
         folded = min(entry.position or 0 for entry in view.turns[view.cut].entries) if view.cut else 0
-        self._folded = [own for own in fields_of(transcript[:folded]) if type(own) is dict]
+        self._folded = [own for own in fields_of(transcript[:folded]) if isinstance(own, dict)]
         self._glance = _glance_at(self._folded)
         places = [entry.position or 0 for entry in view.entries] if folded else []
         shown = [*(transcript[at] for at in places if at < folded), *transcript[folded:]]

@@ -1,13 +1,15 @@
 """A step builds on what the step before read, and must still notice every edit."""
 
+from collections import OrderedDict
 from copy import deepcopy
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import numpy as np
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, convert_to_openai_messages
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import StateGraph
 from langgraph.prebuilt import InjectedState
 
 from pairctx.middleware import Extract
@@ -37,6 +39,22 @@ def test_an_edit_in_place_is_noticed(edit, copied):
     change(*turn)
     app.invoke({"messages": deepcopy(messages) if copied else messages})
     assert old in text(views[-2]) and old not in text(views[-1])
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict])
+def test_an_edit_to_any_kind_of_dict_is_noticed(kind):
+    class State(TypedDict):
+        messages: list
+
+    views = []
+    graph = StateGraph(State).add_node("agent", lambda state: views.append(str(state["messages"])))
+    app = make_compactor(Extract(), on_error="raise").wrap(graph.set_entry_point("agent").compile())
+    messages = list(map(kind, convert_to_openai_messages([HumanMessage(TASK), *tool_turn("RES-34"), *steps(12)])))
+    for _ in range(3):
+        app.invoke({"messages": messages}, THREAD)
+    messages[2]["content"] = "gone"
+    app.invoke({"messages": messages}, THREAD)
+    assert "<earlier_history>" in views[-1] and "RES-34" in views[-2] and "RES-34" not in views[-1]
 
 
 def test_a_folded_message_that_is_then_pinned_comes_back():
