@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from itertools import islice
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 from .._review import CanaryVerdict, Measure
@@ -10,6 +11,7 @@ from .._simulation import spent_in_words
 from .terminal import print_table, say
 
 _MOST_ROWS = 200
+_LONGEST_REASON = 36
 _WHOLE_FROM = 100
 _TIME_TO_THE_SECOND = len("2024-04-09T12:00:00")
 
@@ -48,7 +50,9 @@ def version_shown(view_version: int | None) -> str:
 
 
 def print_boundaries(rows: Iterable[dict[str, Any]]) -> None:
-    _print_first_rows(_BOUNDARY_COLUMNS, rows)
+    """A reason may be a whole sentence, which `log show` prints."""
+    brief = (row | {"reason": shorten(row["reason"], _LONGEST_REASON, placeholder="…")} for row in rows)
+    _print_first_rows(_BOUNDARY_COLUMNS, brief)
 
 
 def print_decisions(rows: Iterable[dict[str, Any]]) -> None:

@@ -5,6 +5,7 @@ from contextlib import closing
 from langchain_core.messages import AIMessage
 
 from pairctx.offline import BoundaryLog
+from pairctx.triggers import Decision
 from support import (
     Agent,
     Model,
@@ -24,6 +25,16 @@ def test_show_prints_a_boundary_as_text(location):
     assert "<step 0>" in shown and "SUMMARY-NOTE" in shown and "[red]bye\\x1b[2J" in shown
     assert len(json.loads(pairctx("log", "show", boundary["id"], "--log", location, "--json").stdout)["post"]) == 5
     assert "no boundary" in pairctx("log", "show", "%", "--log", location, fails=True).stderr
+
+
+def test_a_long_reason_is_cut_in_the_list_and_whole_in_show(tmp_path):
+    reason = "the first words" + " and more" * 20
+    with BoundaryLog(tmp_path / "log.db") as log:
+        Agent(recorder=log, trigger=lambda signals: Decision(True, reason, 800)).send(*history())
+    table = pairctx("log", "list", "--log", tmp_path / "log.db").stdout
+    assert "the first words" in table and max(map(len, table.splitlines())) <= 120
+    (boundary,) = listed(tmp_path / "log.db")
+    assert reason in pairctx("log", "show", boundary["id"], "--log", tmp_path / "log.db").stdout
 
 
 def test_what_is_no_log_is_named_and_left_alone(tmp_path):
