@@ -22,3 +22,8 @@ assert figures["boundaries"] and not figures["over_budget"], figures
 # A serving install has the runtime, the log and simulate, and says what else needs.
 reporting = subprocess.run([*command, "--out", "report.html"], capture_output=True, text=True)
 assert Path("report.html").exists() if find_spec("matplotlib") else "pairctx[offline]" in reporting.stderr, reporting
+if not find_spec("matplotlib"):
+    Path("policy.toml").write_text('[trigger]\nkind = "never"')
+    command = [command[0], "adapt", "--log", "log.db", "--policy", "policy.toml", "--out", "adapted"]
+    adapting = subprocess.run(command, capture_output=True, text=True)
+    assert "adapt needs the 'offline' extra" in adapting.stderr, adapting
