@@ -33,6 +33,8 @@ _LONGEST_QUESTION = 400
 _MOST_ALIKE = 3
 _ANSWERED_SHARE = 1 / 8
 _SUBJECT_SHARE = 1 / 4
+_BRIEF_SHARE = 1 / 3
+_MOST_FOR_BRIEF = 300
 _LEAST_FOR_REPLIES = 300
 _ENOUGH_FOR_A_PLAN = 1_500
 _TOKENS_OF_A_BRIDGE = 14
@@ -43,6 +45,7 @@ _WORTH_OF_OPEN_REQUEST = 100
 _WORTH_OF_A_MESSAGE = 5
 _WORTH_OF_A_PLAN = 2
 _WORTH_OF_MORE = 0.2
+_WORTH_OF_BRIEF = 0.1
 _WORTH_OF_A_REPLY = 0.002
 
 
@@ -88,10 +91,12 @@ class _Talk:
         later: list[Item] = []
         least = 0
         for at, is_routine in self._earlier_messages():
-            if at in self._first or least > self._cap.tokens:
+            if at in self._first or (least > self._cap.tokens and at not in self._brief):
                 continue
             item = self._fuller(at, _SHORT, _WORTH_OF_MORE / 2 if is_routine else _WORTH_OF_A_MESSAGE, self._cap, later)
             item = self._with_question(item, at)
+            if at in self._brief and least + item.tokens > self._cap.tokens:
+                item.cap, item.worth = None, _WORTH_OF_BRIEF
             yield item
             if not is_routine:
                 later = [item]
@@ -116,7 +121,8 @@ class _Talk:
         following = {at: later_one for later_one, at in pairwise(self._answers)}
         for at, answer in self._answers.items():
             text = self._text(at)
-            if self._view.shows(at) or (text and text in said):
+            is_repeat = text and text in said and not (at in self._brief and self._asked_before(at) in self._first)
+            if self._view.shows(at) or is_repeat:
                 continue
             said.add(text)
             asked = self._asked_before(at)
@@ -132,6 +138,9 @@ class _Talk:
                 later_plans = [plan]
                 later = [*later, *later_plans]
                 yield from later_plans
+            elif at in self._brief:
+                later = [self._fuller(at, None, _WORTH_OF_BRIEF, None, [*later, *around])]
+                yield from later
             elif are_later_ones_whole:
                 item = self._fuller(at, None, _WORTH_OF_A_REPLY, cap, [*later, *around])
                 later = [replace(item, tier=Tier.USEFUL)]
@@ -225,6 +234,20 @@ class _Talk:
             and not is_bridge(self._turns[at].entries[0])
             and is_from_user(self._turns[following])
         }
+
+    @cached_property
+    def _brief(self) -> set[int]:
+        """The latest exchanges, as far back as the replies are short. Little else says so much for each token."""
+        room = min(part(self._scene.budget, _BRIEF_SHARE), _MOST_FOR_BRIEF)
+        brief = set()
+        for reply in self._answers:
+            folded = [at for at in (self._asked_before(reply), reply) if not self._view.shows(at)]
+            sizes = {at: self._scene.size(self._turns[at].entries) for at in folded}
+            room -= sum(sizes.values())
+            if room < 0 or sizes.get(reply, 0) > _SHORT:
+                break
+            brief.update(folded)
+        return brief
 
     @cached_property
     def _questions(self) -> dict[int, int]:

@@ -101,6 +101,22 @@ def test_the_newest_answers_stay_and_the_budget_is_kept():
     assert max(map(size, views)) <= BUDGET
 
 
+@pytest.mark.parametrize("transcript", ["keep", "replace"])
+@pytest.mark.parametrize(
+    "answers", [["the widow", "at dusk", "oak", "by cart", "twice"], ["Yes.", "No."] * 2 + ["No."]]
+)
+def test_brief_answers_stay_where_a_small_budget_has_no_room_to_spare(answers, transcript):
+    things = ["mill", "weir", "lock", "ford", "pond"]
+    asked = [f"Leave the rest for now, and tell me only about the {thing}." for thing in things]
+    chat = [HumanMessage(words(200)), AIMessage("Ready.")]
+    for question, answer in zip(asked, answers, strict=True):
+        chat += [HumanMessage(question), *work(1, tokens=300), AIMessage(answer)]
+    chat += [HumanMessage("Go on."), *work(3, tokens=300)]
+    views = play(chat, budget=1_024, transcript=transcript)
+    assert set(zip(asked, answers, strict=True)) <= set(exchanges_in(views[-1]))
+    assert max(map(size, views)) <= 1_024
+
+
 def test_secrets_are_hidden_on_both_sides():
     view = last_view(*exchange("Is pin: ZX81-4471 still good?", "ZX81-4471 has expired."), never_keep=[r"pin: \S+"])
     assert "has expired" in text(view) and "ZX81" not in text(view)
