@@ -1,6 +1,7 @@
 """The user's earlier messages, word for word and in their own turns, with the replies that they answered."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,7 +23,7 @@ from .._view import (
 )
 from .allocate import Cap, Item, Tier
 from .scene import Offer, Scene
-from .shares import part
+from .shares import least_block, part
 from .window import form_within
 
 _SHORT = 64
@@ -238,10 +239,12 @@ class _Talk:
     @cached_property
     def _brief(self) -> set[int]:
         """The latest exchanges, as far back as the replies are short. Little else says so much for each token."""
-        room = min(part(self._scene.budget, _BRIEF_SHARE), _MOST_FOR_BRIEF)
+        spare = self._scene.budget - self._view.tokens - least_block(self._view.tokens, self._scene.budget)
+        room = min(part(self._scene.budget, _BRIEF_SHARE), _MOST_FOR_BRIEF, spare)
         brief = set()
-        for reply in self._answers:
-            folded = [at for at in (self._asked_before(reply), reply) if not self._view.shows(at)]
+        for reply, earlier_reply in pairwise([*self._answers, -1]):
+            asked = self._said[bisect(self._said, earlier_reply) : bisect(self._said, reply)]
+            folded = [at for at in (*asked, reply) if not self._view.shows(at)]
             sizes = {at: self._scene.size(self._turns[at].entries) for at in folded}
             room -= sum(sizes.values())
             if room < 0 or sizes.get(reply, 0) > _SHORT:

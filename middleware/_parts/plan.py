@@ -9,14 +9,12 @@ from .._view import Form, View, is_ours
 from .filling import BASELINE, turns_to_keep, with_block
 from .recent_turns import recent_turns
 from .scene import Part, Scene, Setting
-from .shares import LEAST_BLOCK_TOKENS, LEAST_SUMMARY_TOKENS, part
+from .shares import LEAST_SUMMARY_TOKENS, ROOMY, least_block, part
 from .window import fit_to_window
 
 # Shares of the budget
 _KEPT_TURNS = 1 / 2
 """The turns that `keep_turns` asks for stay only while the view is within this."""
-_ROOMY = 1 / 2
-"""If what must stay is within this, nothing may take the view over its budget."""
 _CROWDED = 1 / 4
 """With less than this free, the view is crowded, and gets a block of this size all the same."""
 _AFTER_A_DRAFT = 9 / 10
@@ -31,8 +29,6 @@ _BLOCK_LIMIT = 3 / 4
 _SUMMARY_IN_LIMIT = 2 / 3
 _LEAST_GAIN = 1 / 4
 """A summary that the budget does not force must remove this much of the view."""
-_OUR_OWN_TOKENS = 80
-"""The block's frame and the bridges take at most about so many."""
 _ASSUMED_BUDGET = 512
 """A trigger that names no budget is taken to mean the view's size, and at least this."""
 
@@ -100,7 +96,7 @@ def plan_folding(
     free = budget - least.tokens + _size_of(least, range(least.tail, len(least.turns)))
     has_little_free = free < part(budget, _CROWDED)
     target = max(part(budget, _CROWDED), LEAST_SUMMARY_TOKENS // 2) if has_little_free else part(free, _BLOCK_TARGET)
-    is_roomy = least.tokens <= part(budget, _ROOMY)
+    is_roomy = least.tokens <= part(budget, ROOMY)
 
     after = least
     if least.cut:
@@ -111,10 +107,7 @@ def plan_folding(
     if capacity and after.tokens > capacity:
         after = _fitted(after, budget, capacity, target)
 
-    # A block that is too small for the ids does more harm than passing a budget which is mostly taken anyway.
-    is_mostly_taken = least.tokens - _OUR_OWN_TOKENS > part(budget, _ROOMY)
-    least_block = LEAST_SUMMARY_TOKENS if is_mostly_taken else LEAST_BLOCK_TOKENS
-    is_crowded = has_little_free or budget - after.tokens < least_block
+    is_crowded = has_little_free or budget - after.tokens < least_block(least.tokens, budget)
     if is_crowded:
         # Verbatim messages fill the budget. Overshoot it rather than lose the block.
         limit = target + max(part(budget, _CROWDED), LEAST_SUMMARY_TOKENS)

@@ -39,6 +39,10 @@ class Shares:
 
 WELL_UNDER = 3 / 4
 """A view within this share of its budget needs no further stage."""
+ROOMY = 1 / 2
+"""If what must stay is within this share of the budget, nothing may take the view over it."""
+_OUR_OWN_TOKENS = 80
+"""The block's frame and the bridges take at most about so many."""
 LEAST_BLOCK_TOKENS = 32
 LEAST_SUMMARY_TOKENS = 256
 _MOST_SUMMARY_TOKENS = 4_096
@@ -46,6 +50,12 @@ _MOST_SUMMARY_TOKENS = 4_096
 
 def part(tokens: int, share: float) -> int:
     return int(tokens * share)
+
+
+def least_block(must_stay: int, budget: int) -> int:
+    """A block that is too small for the ids does more harm than passing a budget which is mostly taken anyway."""
+    is_mostly_taken = must_stay - _OUR_OWN_TOKENS > part(budget, ROOMY)
+    return LEAST_SUMMARY_TOKENS if is_mostly_taken else LEAST_BLOCK_TOKENS
 
 
 def summary_tokens(budget: int, shares: Shares) -> int:

@@ -117,6 +117,25 @@ def test_brief_answers_stay_where_a_small_budget_has_no_room_to_spare(answers, t
     assert max(map(size, views)) <= 1_024
 
 
+@pytest.mark.parametrize("transcript", ["keep", "replace"])
+def test_brief_exchanges_skip_none_of_the_users_messages(transcript):
+    chat = [HumanMessage(TASK), AIMessage("Ready."), HumanMessage("Ship it to York."), AIMessage("Will do.")]
+    chat += [HumanMessage("No, to Leeds."), HumanMessage("Is it in stock?"), AIMessage("It is.")]
+    for thing in "lid", "box", "tape":
+        chat += [HumanMessage(f"And the {thing}? {words(30)}"), *work(1, tokens=300), AIMessage(f"One {thing}.")]
+    said = users_own(
+        play([*chat, HumanMessage("Go on."), *work(5, tokens=300)], budget=1_024, transcript=transcript)[-1]
+    )
+    assert "York" in said and "Leeds" in said
+
+
+def test_brief_exchanges_give_way_before_the_budget_is_passed():
+    chat = [HumanMessage(words(280)), AIMessage("Ready.")]
+    for thing in "lid", "box", "tape", "label", "string", "wrap", "seal":
+        chat += [HumanMessage(f"And the {thing}? {words(30)}"), *work(1, tokens=280), AIMessage(f"One {thing}.")]
+    assert max(map(size, play([*chat, HumanMessage("Go on."), *work(8, tokens=280)], budget=1_024))) <= 1_024
+
+
 def test_secrets_are_hidden_on_both_sides():
     view = last_view(*exchange("Is pin: ZX81-4471 still good?", "ZX81-4471 has expired."), never_keep=[r"pin: \S+"])
     assert "has expired" in text(view) and "ZX81" not in text(view)
