@@ -34,7 +34,7 @@ from .._adapt import (
 )
 from .._episodes import Suite, tasks_of
 from .._errors import SuiteError, require_offline_extra
-from .._jobs import Lab, Limits, Progress, open_run, settings_in
+from .._jobs import Lab, Limits, Progress, open_run, require_same_views, settings_in
 from .._log import AnyRow, BoundaryLog, BoundaryRow, Selection, WorkRow
 from .._replay import Live, agent_of, replayer_for, require_schedule
 from .results import write_results
@@ -133,6 +133,8 @@ def adapt(
         "compactor": fingerprint(options) if options else None,
     }
     with _open(out, settings, log) as own:
+        if not (out / "adaptation.json").exists():  # or it would pay for candidates that it may not try
+            require_same_views(out)
         lab = Lab(own, limits or Limits(), progress, folder=out)
         ground: SuiteGround | TapeGround
         if isinstance(replayer, Live):

@@ -4,7 +4,7 @@ Describe each piece as a `Job`, and give the jobs to a `Lab`. It stores each res
 for the same job twice. A `Meter` watches a job's model calls, and `open_run` opens the folder that a run lives in.
 """
 
-from .folder import open_run, read_json, settings_in
+from .folder import open_run, read_json, require_same_views, settings_in
 from .lab import Diverged, Job, Lab, Limits, Progress, Work, work_in
 from .meter import Meter
 from .remote import remake_on_workers
@@ -20,6 +20,7 @@ __all__ = [
     "open_run",
     "read_json",
     "remake_on_workers",
+    "require_same_views",
     "settings_in",
     "work_in",
 ]

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -85,13 +86,18 @@ def test_an_interrupted_run_resumes_without_paying_for_finished_work(adapted, tm
     assert 0 <= calls.stat().st_size - adapted.calls <= most_lost
 
 
-def test_a_run_makes_no_view_under_another_version_than_it_began_with(tmp_path):
-    suite, out = Painting(train=1, test=1), tmp_path / "out"
+@pytest.mark.parametrize("command", ["compare", "adapt"])
+def test_a_run_spends_nothing_under_another_version_of_the_view_than_it_began_with(tmp_path, production, command):
+    suite, out = Painting(), tmp_path / "out"
+    run = {
+        "compare": partial(compare, suite, [POLICY], runs=2, out=out),
+        "adapt": partial(adapt, POLICY, out, log=production, agent_model=suite.model),
+    }[command]
     with pytest.raises(Stopped):
-        compare(suite, [POLICY], runs=2, out=out, limits=Limits(max_tokens=2_000))
+        run(limits=Limits(max_tokens=2_000))
     settings = json.loads((out / "settings.json").read_text())
     (out / "settings.json").write_text(json.dumps(settings | {"view_version": settings["view_version"] - 1}))
     suite.model.requests.clear()
     with pytest.raises(ValueError, match="another version of the view"):
-        compare(suite, [POLICY], runs=2, out=out)
+        run()
     assert suite.model.requests == []
