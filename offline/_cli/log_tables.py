@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from itertools import islice
-from textwrap import shorten
 from typing import Any, NamedTuple
 
 from .._review import CanaryVerdict, Measure
@@ -50,9 +49,13 @@ def version_shown(view_version: int | None) -> str:
 
 
 def print_boundaries(rows: Iterable[dict[str, Any]]) -> None:
+    _print_first_rows(_BOUNDARY_COLUMNS, map(_with_short_reason, rows))
+
+
+def _with_short_reason(row: dict[str, Any]) -> dict[str, Any]:
     """A reason may be a whole sentence, which `log show` prints."""
-    brief = (row | {"reason": shorten(row["reason"], _LONGEST_REASON, placeholder="…")} for row in rows)
-    _print_first_rows(_BOUNDARY_COLUMNS, brief)
+    reason = row["reason"]
+    return row if len(reason) <= _LONGEST_REASON else row | {"reason": f"{reason[: _LONGEST_REASON - 1]}…"}
 
 
 def print_decisions(rows: Iterable[dict[str, Any]]) -> None:

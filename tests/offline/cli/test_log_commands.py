@@ -2,6 +2,7 @@ import json
 import sqlite3
 from contextlib import closing
 
+import pytest
 from langchain_core.messages import AIMessage
 
 from pairctx.offline import BoundaryLog
@@ -27,8 +28,9 @@ def test_show_prints_a_boundary_as_text(location):
     assert "no boundary" in pairctx("log", "show", "%", "--log", location, fails=True).stderr
 
 
-def test_a_long_reason_is_cut_in_the_list_and_whole_in_show(tmp_path):
-    reason = "the first words" + " and more" * 20
+@pytest.mark.parametrize("more", [" and more", "_and_more"])
+def test_a_long_reason_is_cut_in_the_list_and_whole_in_show(tmp_path, more):
+    reason = "the first words" + more * 20
     with BoundaryLog(tmp_path / "log.db") as log:
         Agent(recorder=log, trigger=lambda signals: Decision(True, reason, 800)).send(*history())
     table = pairctx("log", "list", "--log", tmp_path / "log.db").stdout
