@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, cast
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     FailFast,
     StringConstraints,
@@ -64,10 +65,22 @@ class Table(BaseModel):
         what = f"key for the kind {table['kind']!r}" if "kind" in cls.model_fields else "key"
         for key in table:
             if key not in cls.model_fields and key in PolicyTable.model_fields and not cls.is_whole:
-                # In TOML, a line that is added at the end of a file falls into its last table.
-                raise ValueError(f"{key!r} belongs at the top of the file, above every [table]")
+                raise _misplaced(key)
             _require_known(key, what, cls.model_fields)
         return table
+
+
+def _misplaced(key: str) -> ValueError:
+    """In TOML, a line that is added at the end of a file falls into its last table."""
+    return ValueError(f"{key!r} belongs at the top of the policy, above every [table]")
+
+
+def _with_no_switch(data: Any) -> Any:
+    """The keys of this table are the user's own names, so a misplaced switch is known by its value."""
+    for key, value in data.items() if isinstance(data, Mapping) else ():
+        if isinstance(value, bool) and str(key).lower() in PolicyTable.model_fields:
+            raise _misplaced(key)
+    return data
 
 
 def _in_lower_case(data: Any) -> dict[str, Any]:
@@ -166,9 +179,9 @@ class PolicyTable(PartsTable):
     trigger: _Trigger
     format: Any = None
     name: Any = None
-    shadows: Annotated[dict[str, _Trigger], FailFast()] = {}
+    shadows: Annotated[dict[str, _Trigger], FailFast(), BeforeValidator(_with_no_switch)] = {}
     canary: Annotated[_CanaryTable, AfterValidator(Table.given)] | None = None
-    tools: dict[str, _Word] = {}
+    tools: Annotated[dict[str, _Word], BeforeValidator(_with_no_switch)] = {}
     ranking: Annotated[_File, AfterValidator(Ranking.load)] | None = None
     prices: Annotated[Any, AfterValidator(partial(_made, Prices))] = None
     recall: Any = None

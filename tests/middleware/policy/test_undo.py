@@ -88,9 +88,10 @@ def test_a_bad_switch_says_why(settings, cause):
         Policy(Never(), Extract(), **settings)
 
 
-def test_a_switch_that_is_added_at_the_end_of_a_file_says_where_it_belongs(tmp_path):
-    (tmp_path / "policy.toml").write_text('[trigger]\nkind = "never"\npaused = true\n')
-    with pytest.raises(SettingsError, match="trigger: 'paused' belongs at the top"):
+@pytest.mark.parametrize("last", ["", "[tools]", "[shadows]", "[shares]"])
+def test_a_switch_that_is_added_at_the_end_of_a_file_says_where_it_belongs(tmp_path, last):
+    (tmp_path / "policy.toml").write_text(f'[trigger]\nkind = "never"\n{last}\npaused = true\n')
+    with pytest.raises(SettingsError, match=f"{last.strip('[]') or 'trigger'}: 'paused' belongs at the top"):
         Policy.load(tmp_path / "policy.toml")
 
 
