@@ -170,9 +170,9 @@ def test_a_policy_file_holds_a_chain(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"mask"', '"fifo"', "policy.toml: Fifo would drop turns"),
-        ('"mask"', '"masks"', r"\[compressor\] of\[0\]: did you mean 'mask'"),
-        ("of = [", "# ", "needs a list of compressors"),
+        ('"mask"', '"fifo"', "policy.toml: compressor: Fifo would drop turns"),
+        ('"mask"', '"masks"', "compressor.of.0: 'masks' is an unknown kind: did you mean 'mask'"),
+        ("of = [", "# ", "compressor.of is missing"),
     ],
 )
 def test_a_bad_chain_in_a_file_names_its_cause(tmp_path, old, new, cause):
