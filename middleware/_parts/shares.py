@@ -14,7 +14,7 @@ class Shares:
     """
 
     user_messages: float = 1 / 10
-    """This share is for the user's earlier messages, word for word."""
+    """This share is for the user's earlier messages, word for word. The latest brief exchanges may pass it."""
     summary: float = 1 / 4
     """This share is for the compressor's summary, whose limit is never under 256 tokens or over 4,096."""
     calls: float = 1 / 16

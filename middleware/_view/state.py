@@ -17,7 +17,7 @@ from .migrations import FORMAT, migrated
 
 STATE_KEY = "pairctx"
 VIEW_VERSION = 3
-"""Raise it whenever one policy would make other views of the same thread. Releases 0.1 and 0.2 count as 1 and 2."""
+"""Raise it in each release under which one policy makes other views of a thread. 0.1 and 0.2 count as 1 and 2."""
 _DAMAGED = "the checkpoint has a compaction state with a field of the wrong type"
 
 
