@@ -122,12 +122,12 @@ class _Talk:
         following = {at: later_one for later_one, at in pairwise(self._answers)}
         for at, answer in self._answers.items():
             text = self._text(at)
-            is_repeat = text and text in said and not (at in self._brief and self._asked_before(at) in self._first)
+            is_repeat = text and text in said and not (at in self._brief and self._may_stay(self._asked_before(at)))
             if self._view.shows(at) or is_repeat:
                 continue
             said.add(text)
             asked = self._asked_before(at)
-            if not all(self._view.shows(turn) or turn in self._first for turn in (asked, answer)):
+            if not (self._may_stay(asked) and self._may_stay(answer)):
                 break
             around = [self._first[turn] for turn in (asked, at, answer) if turn in self._first]
             if self._is_approved_plan(at, answer):
@@ -257,6 +257,9 @@ class _Talk:
         """For each short message that answers a question, where that was asked."""
         asked = {answer: at for at, answer in self._answers.items() if asks_a_question(self._text(at))}
         return {answer: at for answer, at in asked.items() if len(self._text(answer)) <= _LONGEST_ANSWER}
+
+    def _may_stay(self, at: int) -> bool:
+        return self._view.shows(at) or at in self._first
 
     def _asked_before(self, reply: int) -> int:
         return max((at for at in self._said if at < reply), default=reply)

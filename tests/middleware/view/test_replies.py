@@ -108,12 +108,12 @@ def test_the_newest_answers_stay_and_the_budget_is_kept():
 def test_brief_answers_stay_where_a_small_budget_has_no_room_to_spare(answers, transcript):
     things = ["mill", "weir", "lock", "ford", "pond"]
     asked = [f"Leave the rest for now, and tell me only about the {thing}." for thing in things]
-    chat = [HumanMessage(words(200)), AIMessage("Ready.")]
+    chat = [HumanMessage(words(200)), AIMessage(answers[0])]
     for question, answer in zip(asked, answers, strict=True):
         chat += [HumanMessage(question), *work(1, tokens=300), AIMessage(answer)]
     chat += [HumanMessage("Go on."), *work(3, tokens=300)]
     views = play(chat, budget=1_024, transcript=transcript)
-    assert set(zip(asked, answers, strict=True)) <= set(exchanges_in(views[-1]))
+    assert {(words(200), answers[0]), *zip(asked, answers, strict=True)} <= set(exchanges_in(views[-1]))
     assert max(map(size, views)) <= 1_024
 
 
