@@ -259,7 +259,7 @@ def test_adaptation(run, agent, changed):
 
 
 def test_schedules(run):
-    halving, lean, *_ = run("schedules", "--tasks", 1)
+    halving, lean, *_ = run("schedules", "--tasks", 1, "--seeds", 1)
     assert halving["Boundaries"] == lean["Boundaries"] and numbers_in(lean["Tokens"]) < numbers_in(halving["Tokens"])
 
 

@@ -33,7 +33,8 @@ PASSAGES_AT = {
     "bug-fixing": [20_000],
     "mcp": [10_000],
 }
-TUNED_AT = {"airline": [512], "optimisation": [4_000], "bug-fixing": [2_000], "mcp": [2_000]}
+# Much below these, the first request and the newest turn take the whole budget, and leave nothing to tune.
+TUNED_AT = {"airline": [512], "optimisation": [8_000], "bug-fixing": [8_000], "mcp": [4_000]}
 TRAINED_AT = {"airline": [1_024], "optimisation": [16_000], "bug-fixing": [16_000]}
 STEPS_AHEAD = 20
 SPANS = 4

@@ -26,26 +26,31 @@ def replayed_copy(path: Path, **options):
     return found, estimate, max(spent)
 
 
-def schedules(tasks: int = 40):
+def schedules(tasks: int = 40, seeds: int = 5):
     """Live replay under each schedule, against the harm that each stand-in was built with."""
     for name, agent in ("Loses a value", Careless()), ("Stops early", Hasty()):
-        DICE.seed(0)
         suite = Unhurried(agent, train=tasks)
-        with TemporaryDirectory() as scratch:
-            with BoundaryLog(Path(scratch) / "log.db") as log:
-                record(log, suite)
-            for schedule in "halving", "lean":
-                found, _, spent = replayed_copy(Path(scratch) / "log.db", suite=suite, schedule=schedule)
-                planted = {effect.case for effect in found.effects if agent.hazard(effect.case) >= LEAST_HARM}
-                retained = {effect.case for effect in found.harmful}
-                yield {
-                    "The agent": name,
-                    "Schedule": schedule,
-                    "Boundaries": len(found.effects),
-                    "Harms found": f"{len(retained & planted)} of {len(planted)}",
-                    "False alarms": len(retained - planted),
-                    "Tokens": spent,
-                }
+        counts = {"halving": Counter(), "lean": Counter()}
+        for seed in range(seeds):
+            DICE.seed(seed)
+            with TemporaryDirectory() as scratch:
+                with BoundaryLog(Path(scratch) / "log.db") as log:
+                    record(log, suite)
+                for schedule, count in counts.items():
+                    found, _, spent = replayed_copy(Path(scratch) / "log.db", suite=suite, schedule=schedule)
+                    planted = {effect.case for effect in found.effects if agent.hazard(effect.case) >= LEAST_HARM}
+                    retained = {effect.case for effect in found.harmful}
+                    count.update(boundaries=len(found.effects), tokens=spent, planted=len(planted))
+                    count.update(found=len(retained & planted), false=len(retained - planted))
+        for schedule, count in counts.items():
+            yield {
+                "The agent": name,
+                "Schedule": schedule,
+                "Boundaries": count["boundaries"],
+                "Harms found": f"{count['found']} of {count['planted']}",
+                "False alarms": count["false"],
+                "Tokens": count["tokens"],
+            }
 
 
 def agreement(tasks: int = 8):
