@@ -179,7 +179,7 @@ class PolicyTable(PartsTable):
     trigger: _Trigger
     format: Any = None
     name: Any = None
-    shadows: Annotated[dict[str, _Trigger], FailFast(), BeforeValidator(_with_no_switch)] = {}
+    shadows: Annotated[dict[str, _Trigger], BeforeValidator(_with_no_switch)] = {}
     canary: Annotated[_CanaryTable, AfterValidator(Table.given)] | None = None
     tools: Annotated[dict[str, _Word], BeforeValidator(_with_no_switch)] = {}
     ranking: Annotated[_File, AfterValidator(Ranking.load)] | None = None
