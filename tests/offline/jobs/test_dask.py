@@ -30,6 +30,14 @@ suite = Painting(agent=noted)
 """
 
 
+@pytest.fixture(scope="module", autouse=True)
+def no_profiler():
+    """It reads every thread's frames, and a worker on Python 3.11.7 can deadlock if garbage is collected just then."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
+        yield
+
+
 def start(role, *arguments):
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     return python_process("-m", f"distributed.cli.dask_{role}", *arguments, *quiet, stderr=subprocess.DEVNULL)
