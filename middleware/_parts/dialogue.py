@@ -97,7 +97,9 @@ class _Talk:
             item = self._fuller(at, _SHORT, _WORTH_OF_MORE / 2 if is_routine else _WORTH_OF_A_MESSAGE, self._cap, later)
             item = self._with_question(item, at)
             if at in self._brief and least + item.tokens > self._cap.tokens:
-                item.cap, item.worth = None, _WORTH_OF_BRIEF
+                # Past the user's share it may still stay, but only after the rest of what is promised.
+                item.cap = None
+                item.worth = _WORTH_OF_BRIEF
             yield item
             if not is_routine:
                 later = [item]
@@ -122,7 +124,8 @@ class _Talk:
         following = {at: later_one for later_one, at in pairwise(self._answers)}
         for at, answer in self._answers.items():
             text = self._text(at)
-            is_repeat = text and text in said and not (at in self._brief and self._may_stay(self._asked_before(at)))
+            has_own_question = at in self._brief and self._may_stay(self._asked_before(at))
+            is_repeat = text and text in said and not has_own_question  # a second "Yes" answers something else
             if self._view.shows(at) or is_repeat:
                 continue
             said.add(text)
@@ -238,7 +241,7 @@ class _Talk:
 
     @cached_property
     def _brief(self) -> set[int]:
-        """The latest exchanges, as far back as the replies are short. Little else says so much for each token."""
+        """The folded turns of the latest exchanges, as far back as the replies are short and there is room."""
         spare = self._scene.budget - self._view.tokens - least_block(self._view.tokens, self._scene.budget)
         room = min(part(self._scene.budget, _BRIEF_SHARE), _MOST_FOR_BRIEF, spare)
         brief = set()

@@ -77,7 +77,9 @@ def _misplaced(key: str) -> ValueError:
 
 def _with_no_switch(data: Any) -> Any:
     """The keys of this table are the user's own names, so a misplaced switch is known by its value."""
-    for key, value in data.items() if isinstance(data, Mapping) else ():
+    if not isinstance(data, Mapping):
+        return data
+    for key, value in data.items():
         if isinstance(value, bool) and str(key).lower() in PolicyTable.model_fields:
             raise _misplaced(key)
     return data

@@ -133,7 +133,8 @@ def adapt(
         "compactor": fingerprint(options) if options else None,
     }
     with _open(out, settings, log) as own:
-        if not (out / "adaptation.json").exists():  # or it would pay for candidates that it may not try
+        is_finished = (out / "adaptation.json").exists()
+        if not is_finished:  # the lab would refuse too, but only after the candidates were paid for
             require_same_views(out)
         lab = Lab(own, limits or Limits(), progress, folder=out)
         ground: SuiteGround | TapeGround

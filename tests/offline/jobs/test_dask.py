@@ -32,7 +32,7 @@ suite = Painting(agent=noted)
 
 @pytest.fixture(scope="module", autouse=True)
 def no_profiler():
-    """It reads every thread's frames, and a worker on Python 3.11.7 can deadlock if garbage is collected just then."""
+    """Dask's profiler reads every thread's frames, and a worker on Python 3.11.7 has hung while it did so."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
         yield
